@@ -1,0 +1,23 @@
+"""Neural architecture search: labelled images and a budget in, a small exported classifier out."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from netwright.errors import NetwrightError as NetwrightError
+    from netwright.spaces.space import Space as Space
+    from netwright.studies.study import Study as Study
+
+# Loaded on first use, so that `--help` and the search library never wait for torch.
+_HOMES = {
+    "NetwrightError": "errors",
+    "Space": "spaces.space",
+    "Study": "studies.study",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'netwright' has no attribute {name!r}")
+    return getattr(import_module(f"netwright.{_HOMES[name]}"), name)

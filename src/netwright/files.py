@@ -1,0 +1,41 @@
+"""Files that appear whole or not at all."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` once the block has ended well.
+
+    The scratch name is fixed, so that a killed writer leaves nothing to pile up. Callers that may
+    race for one path hold a lock.
+    """
+    partial = path.with_name(path.name + PARTIAL_SUFFIX)
+    try:
+        yield partial
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with whole_file(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_json(path: Path, document: object) -> None:
+    write_bytes(path, (json.dumps(document, indent=2) + "\n").encode())
+
+
+def cache_folder() -> Path:
+    """Where decoded images and downloaded data are kept. Deleting it loses nothing but time."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "netwright"
+    return Path(os.environ.get("NETWRIGHT_CACHE") or default)

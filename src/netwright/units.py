@@ -1,0 +1,34 @@
+"""Counts and durations as people type and read them."""
+
+import re
+
+from netwright.errors import NetwrightError
+
+_COUNT_UNITS = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "b": 1e9}
+_MILLISECOND_UNITS = {"": 1.0, "ms": 1.0, "us": 1e-3, "µs": 1e-3, "s": 1e3}
+# A comma or an underscore only ever groups thousands: "1,5M" is refused rather than guessed.
+_QUANTITY = re.compile(r"((?:\d{1,3}(?:[,_]\d{3})+|\d*\.?\d+)(?:e[+-]?\d{1,2})?)\s*(\D*)")
+
+
+def _parse(value: str | float, units: dict[str, float], example: str) -> float:
+    match = _QUANTITY.fullmatch(str(value).strip().lower())
+    if match and match[2] in units and (number := float(match[1].replace(",", ""))) > 0:
+        return number * units[match[2]]
+    raise NetwrightError(f"Cannot read the limit {value!r}: give a positive amount such as {example}.")
+
+
+def parse_count(value: str | float) -> int:
+    return round(_parse(value, _COUNT_UNITS, "30M, 1.5M or 500k"))
+
+
+def parse_milliseconds(value: str | float) -> float:
+    return _parse(value, _MILLISECOND_UNITS, "3ms or 500us")
+
+
+def format_count(count: float) -> str:
+    """Three significant digits: 29.8M, 512k."""
+    rounded = float(f"{count:.3g}")
+    for unit, scale in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if rounded >= scale:
+            return f"{rounded / scale:g}{unit}"
+    return f"{rounded:g}"
