@@ -1,0 +1,85 @@
+"""A torch module as one self-contained ONNX file, checked before it is written."""
+
+import copy
+import io
+import json
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+
+from netwright.errors import NetwrightError
+from netwright.export.session import INPUT_NAME, OPSET, OUTPUT_NAME, open_session
+from netwright.files import write_bytes
+
+TOLERANCE = 1e-4  # of the largest logit, where that is above 1: float32 errors grow with it
+TRACED_BATCH = 2
+CHECKED_BATCHES = (1, 3)  # neither is the traced one, so a batch size baked into the graph shows
+
+
+def export_onnx(
+    model: torch.nn.Module,
+    path: Path,
+    *,
+    size: int,
+    channels: int,
+    classes: Sequence[str],
+    crop_fraction: float,
+    samples: torch.Tensor | np.ndarray,
+) -> float:
+    """Write `model` to `path`, and return how far its logits are from torch's on `samples`.
+
+    `samples` are one or more real images, float NCHW in 0..1. `model` is left as it was.
+    """
+    model = copy.deepcopy(model).to("cpu", torch.float32).eval()
+    graph = _trace(model, torch.zeros(TRACED_BATCH, channels, size, size))
+    metadata = {"labels": json.dumps(list(classes)), "size": str(size), "crop_fraction": str(crop_fraction)}
+    onnx.helper.set_model_props(graph, metadata)
+    content = graph.SerializeToString()
+    difference = _check(content, model, torch.as_tensor(samples).to("cpu", torch.float32), len(classes))
+    write_bytes(path, content)
+    return difference
+
+
+def _trace(model: torch.nn.Module, example: torch.Tensor) -> onnx.ModelProto:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        # The tracing exporter is many times faster than torch.export's (docs/deploying.md). What it
+        # warns of, values frozen into the graph, is what `_check` tests for.
+        torch.onnx.export(
+            model,
+            (example,),
+            buffer,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=[INPUT_NAME],
+            output_names=[OUTPUT_NAME],
+            dynamic_axes={INPUT_NAME: {0: "batch"}, OUTPUT_NAME: {0: "batch"}},
+        )
+    return onnx.load_from_string(buffer.getvalue())
+
+
+def _check(content: bytes, model: torch.nn.Module, samples: torch.Tensor, classes: int) -> float:
+    session = open_session(content)
+    largest = 0.0
+    for batch in CHECKED_BATCHES:
+        images = samples[torch.arange(batch) % len(samples)].contiguous()
+        with torch.no_grad():
+            expected = model(images).numpy()
+        (logits,) = session.run(None, {INPUT_NAME: images.numpy()})
+        if logits.shape != (batch, classes):
+            raise NetwrightError(
+                f"The exported model gives logits of shape {logits.shape} for {batch} images and "
+                f"{classes} classes, so it was not written: the network must give one row for each image."
+            )
+        difference = float(np.abs(logits - expected).max())
+        if not difference <= TOLERANCE * max(1.0, np.abs(expected).max()):  # NaN fails too
+            raise NetwrightError(
+                f"The exported model differs from the trained one by {difference:.2g}, so it was not "
+                "written: check that training did not diverge, and that torch and onnxruntime are current."
+            )
+        largest = max(largest, difference)
+    return largest

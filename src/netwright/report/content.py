@@ -1,0 +1,130 @@
+"""What a report says, as plain data. Every part is optional: a section without data is left out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from netwright.spaces.mobile import MobileArchitecture
+
+
+@dataclass(frozen=True)
+class Epoch:
+    loss: float  # mean training loss
+    validation_accuracy: float | None = None
+
+
+@dataclass(frozen=True)
+class Network:
+    """The searched or the stock network. Accuracies run from 0 to 1 and are None until measured."""
+
+    name: str  # for a stock network its common name, such as "MobileNetV3-Small"
+    madds: int
+    params: int
+    resolution: int
+    validation_accuracy: float | None = None
+    test_predictions: np.ndarray | None = None  # the class given to each test image
+    latency_ms: float | None = None
+    file_bytes: int | None = None
+    epochs: Sequence[Epoch] = ()
+    architecture: MobileArchitecture | None = None
+
+
+@dataclass(frozen=True)
+class Int8:
+    """The quantised copy of the shipped network."""
+
+    test_accuracy: float
+    file_bytes: int
+    latency_ms: float
+
+
+@dataclass(frozen=True)
+class Limits:
+    madds: int | None = None
+    params: int | None = None
+    latency_ms: float | None = None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One evaluation. A failed one has no score."""
+
+    madds: int
+    params: int
+    score: float | None  # higher is better
+    validation_accuracy: float | None = None  # before any training of its own
+    latency_ms: float | None = None
+    predicted_score: float | None = None  # the surrogate's, made before the evaluation
+
+
+@dataclass(frozen=True)
+class Search:
+    method: str
+    score_name: str  # an axis label, such as "Negative log loss"
+    candidates: Sequence[Candidate]  # in the order of evaluation
+    control: Sequence[Candidate] = ()  # random candidates under the same limits
+
+
+@dataclass(frozen=True)
+class Dag:
+    operations: Sequence[str]  # of each node
+    links: Sequence[tuple[int, int, int, int]]  # source node and block, destination node and block
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """A ReNAS network, and how its operations were chosen."""
+
+    dags: Sequence[Dag]
+    blocks: int  # channel blocks in a node
+    operation_names: Sequence[str] = ()
+    probabilities: np.ndarray | None = None  # steps × nodes (of all DAGs in order) × operations
+
+
+@dataclass(frozen=True)
+class Mistake:
+    name: str  # of the file
+    image: np.ndarray  # uint8, height × width × channels
+    label: int
+    predicted: int
+    probability: float
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class ReportContent:
+    title: str  # the data's name
+    classes: Sequence[str] = ()
+    shipped: Literal["searched", "stock"] | None = None  # None until the run has finished
+    searched: Network | None = None  # without a search or wiring: the architecture the user gave
+    stock: Network | None = None
+    test_labels: np.ndarray | None = None  # the true class of each test image
+    mistakes: Sequence[Mistake] = ()  # of the shipped network; see `most_confident_mistakes`
+    int8: Int8 | None = None
+    limits: Limits = Limits()
+    latency_note: str = ""  # how latency was measured, such as "1 thread of AMD EPYC 7B13"
+    search: Search | None = None
+    wiring: Wiring | None = None
+    split_sizes: Mapping[str, int] = field(default_factory=dict)  # {"Training": 2200, ...}
+    skipped: Sequence[Skipped] = ()
+    notices: Sequence[str] = ()  # anything else about the data, such as duplicates
+    folder: str = "."  # the run's folder, as the user typed it
+    command: Sequence[str] = ()  # the words that repeat the run: ("netwright", "search", ...)
+    settings: Mapping[str, str] = field(default_factory=dict)  # seed, versions, device, time taken
+
+    @property
+    def shipped_network(self) -> Network | None:
+        return {"searched": self.searched, "stock": self.stock, None: None}[self.shipped]
+
+
+def most_confident_mistakes(probabilities: np.ndarray, labels: np.ndarray, count: int = 12) -> np.ndarray:
+    """The rows that deserve a `Mistake`, worst first."""
+    wrong = np.flatnonzero(probabilities.argmax(axis=1) != labels)
+    return wrong[np.argsort(-probabilities[wrong].max(axis=1), kind="stable")[:count]]
