@@ -27,6 +27,7 @@ class Block:
     activation: Activation = "relu"
     expands: bool = True  # False: the depthwise convolution reads the input directly
     residual: bool = False
+    origin: int = 0  # which block of the same stage of a parent supplies its weights
 
 
 @dataclass(frozen=True)

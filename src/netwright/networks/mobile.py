@@ -1,0 +1,142 @@
+"""The one MBConv block, and the plain network that an architecture describes."""
+
+import copy
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from netwright.networks.depthwise import Convolution
+from netwright.spaces.mobile import Activation, Block, Gate, MobileArchitecture
+
+ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
+    "relu": functional.relu,
+    "hardswish": functional.hardswish,
+    "silu": functional.silu,
+}
+GATES: dict[str, Callable[[Tensor], Tensor]] = {
+    "hardsigmoid": functional.hardsigmoid,
+    "sigmoid": torch.sigmoid,
+}
+IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def activate(name: Activation | None, features: Tensor) -> Tensor:
+    """Overwrites its argument, unless autograd would have to copy it first."""
+    if name is None:
+        return features
+    return ACTIVATIONS[name](features, inplace=name == "relu" or not features.requires_grad)
+
+
+class Standardise(nn.Module):
+    """From pixels in 0..1 to what the first convolution expects."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        mean, deviation = IMAGENET_MEAN, IMAGENET_DEVIATION
+        for name, values, other in (("mean", mean, 0.5), ("deviation", deviation, 0.25)):
+            statistic = torch.tensor(values if channels == len(values) else [other] * channels)
+            self.register_buffer(name, statistic.view(1, -1, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images - self.mean).div_(self.deviation)
+
+
+class ConvNorm(nn.Module):
+    """Convolution, batch norm, activation. Once folded, the convolution does the norm's work."""
+
+    def __init__(self, conv: Convolution, activation: Activation | None = None) -> None:
+        super().__init__()
+        self.conv = conv
+        self.norm: nn.BatchNorm2d | None = nn.BatchNorm2d(conv.out_channels)
+        self.activation = activation
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = self.conv(features)
+        return activate(self.activation, features if self.norm is None else self.norm(features))
+
+    def fold(self) -> None:
+        if self.norm is not None:
+            self.conv = nn.utils.fuse_conv_bn_eval(self.conv.eval(), self.norm.eval())
+            self.norm = None
+
+
+class SqueezeExcite(nn.Module):
+    def __init__(self, channels: int, squeeze: int, activation: Activation, gate: Gate) -> None:
+        super().__init__()
+        self.reduce = nn.Linear(channels, squeeze)
+        self.expand = nn.Linear(squeeze, channels)
+        self.activation: Activation = "silu" if activation == "silu" else "relu"
+        self.gate = gate
+
+    def squeezed(self, pooled: Tensor) -> Tensor:
+        return activate(self.activation, self.reduce(pooled))
+
+    def forward(self, features: Tensor) -> Tensor:
+        gates = GATES[self.gate](self.expand(self.squeezed(pool(features))))
+        return features * gates[:, :, None, None]
+
+
+class MBConv(nn.Module):
+    def __init__(self, inputs: int, block: Block, gate: Gate) -> None:
+        super().__init__()
+        hidden, activation = block.hidden, block.activation
+        self.expand = ConvNorm(Convolution(inputs, hidden), activation) if block.expands else None
+        self.depthwise = ConvNorm(Convolution(hidden, hidden, block.kernel, block.stride, hidden), activation)
+        self.excite = SqueezeExcite(hidden, block.squeeze, activation, gate) if block.squeeze else None
+        self.project = ConvNorm(Convolution(hidden, block.width))
+        self.residual = block.residual
+
+    def filtered(self, inputs: Tensor) -> Tensor:
+        """The hidden channels, before squeeze-excite."""
+        return self.depthwise(inputs if self.expand is None else self.expand(inputs))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        hidden = self.filtered(inputs)
+        outputs = self.project(hidden if self.excite is None else self.excite(hidden))
+        return outputs.add_(inputs) if self.residual else outputs
+
+
+class MobileNet(nn.Module):
+    """Takes float NCHW images in 0..1 and returns logits."""
+
+    def __init__(self, architecture: MobileArchitecture) -> None:
+        super().__init__()
+        self.architecture = shape = architecture
+        self.standardise = Standardise(shape.channels)
+        self.stem = ConvNorm(Convolution(shape.channels, shape.stem, 3, 2), shape.activation)
+        self.blocks = nn.Sequential(*(MBConv(inputs, block, shape.gate) for inputs, block in shape.blocks()))
+        self.head = ConvNorm(Convolution(shape.stages[-1][-1].width, shape.head), shape.activation)
+        self.hidden = nn.Linear(shape.head, shape.hidden, bias=shape.hidden_bias) if shape.hidden else None
+        self.classifier = nn.Linear(shape.hidden or shape.head, shape.classes)
+
+    def pooled(self, images: Tensor) -> Tensor:
+        return pool(self.head(self.blocks(self.stem(self.standardise(images)))))
+
+    def embed(self, pooled: Tensor) -> Tensor:
+        return pooled if self.hidden is None else activate(self.architecture.activation, self.hidden(pooled))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.classifier(self.embed(self.pooled(images)))
+
+
+def pool(features: Tensor) -> Tensor:
+    # Unlike `mean`, this keeps the gradient in channels_last, where batch norm is several times faster.
+    return functional.avg_pool2d(features, tuple(features.shape[2:])).flatten(1)
+
+
+def channels_last(model: nn.Module, device: torch.device | str = "cpu") -> None:
+    model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def folded(model: MobileNet) -> MobileNet:
+    """A copy for inference, with each batch norm folded into its convolution."""
+    model = copy.deepcopy(model).eval().requires_grad_(False)
+    for layer in model.modules():
+        if isinstance(layer, ConvNorm):
+            layer.fold()
+    return model

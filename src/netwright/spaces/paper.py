@@ -1,0 +1,100 @@
+"""The MobileNetV3 space as HENAS publishes it: 46 genes over the Once-for-All supernet."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from netwright.errors import NetwrightError
+from netwright.spaces.mobile import Activation, MobileArchitecture, round_channels
+from netwright.spaces.parents import stage
+
+RESOLUTIONS = tuple(range(192, 257, 4))
+DEPTHS, KERNELS, EXPANSIONS = (2, 3, 4), (3, 5, 7), (3, 4, 6)
+SLOTS = max(DEPTHS)
+# Width, stride, activation and whether there is squeeze-excite.
+STAGES: tuple[tuple[int, int, Activation, bool], ...] = (
+    (24, 2, "relu", False),
+    (40, 2, "relu", True),
+    (80, 2, "hardswish", False),
+    (112, 1, "hardswish", True),
+    (160, 2, "hardswish", True),
+)
+
+
+def _per_slot(name: str, values: Sequence[int], depths: Sequence[int]) -> list[Sequence[int]]:
+    """Each stage's used values, from a list that is either padded to 20 slots or compact."""
+    if len(values) == SLOTS * len(STAGES):
+        starts = [SLOTS * index for index in range(len(STAGES))]
+    elif len(values) == sum(depths):
+        starts = [sum(depths[:index]) for index in range(len(STAGES))]
+    else:
+        raise NetwrightError(
+            f"There are {len(values)} {name}: give {SLOTS * len(STAGES)}, or {sum(depths)} (one for each block)."
+        )
+    return [values[start : start + depth] for start, depth in zip(starts, depths, strict=True)]
+
+
+def from_ofa(
+    resolution: int,
+    depths: Sequence[int],
+    kernels: Sequence[int],
+    expansions: Sequence[int],
+    *,
+    width: float = 1.0,
+    classes: int = 1000,
+) -> MobileArchitecture:
+    """The subnet that Once-for-All calls {r, d, ks, e}."""
+    if len(depths) != len(STAGES) or not all(1 <= depth <= SLOTS for depth in depths):
+        raise NetwrightError(f"The depths are {list(depths)}: give {len(STAGES)} of them, each 1 to {SLOTS}.")
+    inputs = stem = round_channels(16 * width)
+    stages = [stage(stem, stem, 1, "relu", (stem, 3, 0))]
+    for (base, stride, activation, excites), stage_kernels, stage_expansions in zip(
+        STAGES,
+        _per_slot("kernels", kernels, depths),
+        _per_slot("expansions", expansions, depths),
+        strict=True,
+    ):
+        outputs = round_channels(base * width)
+        blocks = []
+        for kernel, expansion in zip(stage_kernels, stage_expansions, strict=True):
+            hidden = round_channels((outputs if blocks else inputs) * expansion)
+            blocks.append((hidden, kernel, round_channels(hidden // 4) if excites else 0))
+        stages.append(stage(inputs, outputs, stride, activation, *blocks))
+        inputs = outputs
+    head, units = round_channels(960 * width), round_channels(1280 * width)
+    return MobileArchitecture(resolution, classes, stem, tuple(stages), head, units, hidden_bias=False)
+
+
+@dataclass(frozen=True)
+class PaperSpace:
+    """Use as `Space(paper.genes, unused=paper.unused, cost=lambda c: paper.decode(c).cost().madds)`."""
+
+    classes: int = 1000
+    width: float = 1.0
+    resolutions: tuple[int, ...] = RESOLUTIONS
+
+    @property
+    def genes(self) -> dict[str, tuple[int, ...]]:
+        genes = {"resolution": self.resolutions}
+        for index in range(len(STAGES)):
+            genes[f"depth{index}"] = DEPTHS
+            for slot in range(SLOTS):
+                genes[f"kernel{index}.{slot}"] = KERNELS
+                genes[f"expansion{index}.{slot}"] = EXPANSIONS
+        return genes
+
+    def unused(self, candidate: Mapping[str, Any]) -> Iterator[str]:
+        for index in range(len(STAGES)):
+            for slot in range(candidate[f"depth{index}"], SLOTS):
+                yield from (f"kernel{index}.{slot}", f"expansion{index}.{slot}")
+
+    def decode(self, candidate: Mapping[str, Any]) -> MobileArchitecture:
+        slots = [f"{index}.{slot}" for index in range(len(STAGES)) for slot in range(SLOTS)]
+        return from_ofa(
+            candidate["resolution"],
+            [candidate[f"depth{index}"] for index in range(len(STAGES))],
+            [candidate[f"kernel{slot}"] for slot in slots],
+            [candidate[f"expansion{slot}"] for slot in slots],
+            width=self.width,
+            classes=self.classes,
+        )

@@ -1,0 +1,127 @@
+"""From cached pixels to batches on the device, augmented a whole batch at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+RESIDENT_SHARE = 0.25  # of a GPU's free memory that one split may take; larger ones stream
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    smallest_area: float = 0.35  # of the image that a crop keeps
+    stretch: float = 0.25  # largest |log| of a crop's aspect ratio
+    overhang: float = 0.0  # share of the side by which a crop may leave the image
+    mirror: bool = False
+    cutout: float = 0.0  # side of a blanked square, as a share of the crop's
+
+
+def resize(pixels: Tensor, side: int) -> Tensor:
+    """Antialiased bilinear resizing, as Pillow does it. Only the CPU can do so in uint8."""
+    if pixels.shape[-1] == side:
+        return pixels
+    pixels = pixels if pixels.is_cpu else pixels.float()
+    return functional.interpolate(pixels, (side, side), mode="bilinear", antialias=True)
+
+
+def to_unit(pixels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    return (pixels / 255).to(dtype).contiguous(memory_format=torch.channels_last)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Images with their random crops, which can be rendered at any resolution."""
+
+    pixels: Tensor  # uint8 (n, channels, side, side)
+    labels: Tensor
+    crops: Tensor  # (n, 2, 3), from output to source coordinates, both in -1..1
+    holes: Tensor | None  # (n, 3): centre x, centre y and half side, in output coordinates
+    resolution: int
+
+    def images(self, resolution: int | None = None) -> Tensor:
+        size = resolution or self.resolution
+        # Bilinear sampling aliases when it shrinks by much, so most of the shrinking comes first.
+        source = resize(self.pixels, min(self.pixels.shape[-1], round(size * 1.25))).float()
+        steps = (torch.arange(size, device=source.device) * 2 + 1) / size - 1
+        along = self.crops.diagonal(dim1=1, dim2=2)[..., None] * steps + self.crops[..., 2:]
+        grid = torch.stack(torch.broadcast_tensors(along[:, 0, None, :], along[:, 1, :, None]), -1)
+        images = functional.grid_sample(source, grid, padding_mode="border", align_corners=False)
+        if self.holes is not None:
+            inside = (steps - self.holes[:, :2, None]).abs() < self.holes[:, 2:, None]
+            images.masked_fill_(inside[:, :1, None, :] & inside[:, 1:, :, None], 128)
+        return to_unit(images)
+
+    def split(self, pieces: int) -> Iterator["Batch"]:
+        for rows in torch.arange(len(self.labels)).tensor_split(pieces):
+            part = slice(int(rows[0]), int(rows[-1]) + 1)
+            holes = None if self.holes is None else self.holes[part]
+            yield Batch(self.pixels[part], self.labels[part], self.crops[part], holes, self.resolution)
+
+
+class Images:
+    """Some rows of a dataset, and how they are shown to a network."""
+
+    def __init__(
+        self,
+        pixels: NDArray[np.uint8],
+        labels: NDArray[np.int64],
+        rows: NDArray[np.int64],
+        device: torch.device,
+        crop_fraction: float,
+    ) -> None:
+        self._pixels, self._labels, self.rows = pixels, labels, rows
+        self.device, self.crop_fraction = device, crop_fraction
+        self.labels = torch.from_numpy(labels[rows]).to(device)
+        self._resident = None
+        if device.type == "cuda":
+            free, _ = torch.cuda.mem_get_info(device)
+            if len(rows) * pixels[0].nbytes < RESIDENT_SHARE * free:
+                self._resident = self._take(torch.arange(len(rows)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def sample(self, count: int, seed: int) -> "Images":
+        """At most `count` images in a random order, in which the classes take turns."""
+        rows = np.random.default_rng(seed).permutation(self.rows)
+        by_class = np.argsort(self._labels[rows], kind="stable")
+        ordered = self._labels[rows][by_class]
+        turns = np.empty_like(by_class)
+        turns[by_class] = np.arange(len(rows)) - np.searchsorted(ordered, ordered)
+        rows = rows[np.argsort(turns, kind="stable")[:count]]
+        return Images(self._pixels, self._labels, rows, self.device, self.crop_fraction)
+
+    def _take(self, positions: Tensor) -> Tensor:
+        if self._resident is not None:
+            return self._resident[positions.to(self.device, non_blocking=True)]
+        pixels = torch.from_numpy(np.asarray(self._pixels[self.rows[positions.numpy()]]))
+        return pixels.to(self.device, non_blocking=True).permute(0, 3, 1, 2)
+
+    def centred(self, resolution: int, batch_size: int = 64) -> Iterator[Tensor]:
+        """The images in order and without augmentation, as uint8 batches."""
+        side = round(resolution / self.crop_fraction)
+        keep = slice((side - resolution) // 2, (side - resolution) // 2 + resolution)
+        for positions in torch.arange(len(self)).split(batch_size):
+            pixels = resize(self._take(positions), side)[..., keep, keep]
+            yield pixels.round().to(torch.uint8) if pixels.is_floating_point() else pixels
+
+    def batch(self, positions: Tensor, resolution: int, augmentation: Augmentation, seed: int) -> Batch:
+        draws = torch.rand(len(positions), 7, generator=torch.Generator().manual_seed(seed))
+        side = (1 - draws[:, :1] * (1 - augmentation.smallest_area)).sqrt()
+        aspect = ((draws[:, 1:2] - 0.5) * augmentation.stretch).exp()
+        extents = (side * torch.cat([aspect, 1 / aspect], 1)).clamp(max=1)
+        centres = (2 * draws[:, 2:4] - 1) * (1 - extents + 2 * augmentation.overhang)
+        if augmentation.mirror:
+            extents[:, 0] *= torch.where(draws[:, 4] < 0.5, -1, 1)
+        crops = torch.cat([extents.diag_embed(), centres[..., None]], 2).to(self.device, non_blocking=True)
+        holes = None
+        if augmentation.cutout:
+            holes = functional.pad(2 * draws[:, 5:] - 1, (0, 1), value=augmentation.cutout)
+            holes = holes.to(self.device, non_blocking=True)
+        labels = self.labels[positions.to(self.device, non_blocking=True)]
+        return Batch(self._take(positions), labels, crops, holes, resolution)
