@@ -6,10 +6,13 @@ import json
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from netwright.errors import NetwrightError
 from netwright.export.session import INPUT_NAME, OPSET, OUTPUT_NAME, open_session
@@ -44,9 +47,22 @@ def export_onnx(
     return difference
 
 
+class _GlobalPooling(TorchFunctionMode):
+    """Traces an average over the whole map as GlobalAveragePool.
+
+    The exporter refuses a window read from a tensor's shape, and runtimes prefer this operator anyway.
+    """
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        plain = function is functional.avg_pool2d and len(args) == 2 and not kwargs
+        if plain and args[1] == tuple(args[0].shape[2:]):
+            return functional.adaptive_avg_pool2d(args[0], 1)
+        return function(*args, **(kwargs or {}))
+
+
 def _trace(model: torch.nn.Module, example: torch.Tensor) -> onnx.ModelProto:
     buffer = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with warnings.catch_warnings(action="ignore"), torch.no_grad(), _GlobalPooling():
         # The tracing exporter is many times faster than torch.export's (docs/deploying.md). What it
         # warns of, values frozen into the graph, is what `_check` tests for.
         torch.onnx.export(
