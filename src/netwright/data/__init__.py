@@ -1,0 +1,1 @@
+"""Labelled images, however they are kept: listed, checked, split and decoded once."""

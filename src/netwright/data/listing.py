@@ -1,0 +1,72 @@
+"""What every reader returns: names, labels, given splits, and a way to fetch one image."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from netwright.errors import NetwrightError
+
+# An image of data that came without splits is UNSPLIT; the others index SPLIT_NAMES.
+UNSPLIT, TRAIN, VALIDATION, TEST = -1, 0, 1, 2
+SPLIT_NAMES = ("train", "validation", "test")
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
+    **dict.fromkeys(("test", "testing"), TEST),
+}
+
+
+class Skipped(NamedTuple):
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """Labelled images, not yet decoded. Test images come last, so their labels move no other index."""
+
+    origin: str  # what messages call the data
+    home: str  # the same wherever the command is run; one cache folder serves one home
+    stamp: str  # changes whenever `read` might return something else
+    names: Sequence[str]
+    classes: tuple[str, ...]
+    labels: np.ndarray
+    splits: np.ndarray
+    read: Callable[[int], bytes | np.ndarray]  # a file's content, or uint8 (height, width, channels)
+    channels: int = 3
+    skipped: tuple[Skipped, ...] = ()
+
+
+def number_labels(
+    values: Sequence[str] | Sequence[int] | np.ndarray, class_names: Sequence[str] | None = None
+) -> tuple[tuple[str, ...], np.ndarray]:
+    """The classes that occur, in order, and each value's index among them."""
+    plain = values.tolist() if isinstance(values, np.ndarray) else values
+    distinct = sorted(set(plain))
+    index = {value: number for number, value in enumerate(distinct)}
+    labels = np.fromiter((index[value] for value in plain), np.int64, len(plain))
+    if class_names is None or not all(isinstance(value, int) for value in distinct):
+        return tuple(map(str, distinct)), labels
+    if unnamed := [value for value in distinct if value not in range(len(class_names))]:
+        raise NetwrightError(
+            f"The label {unnamed[0]} has no name among the {len(class_names)} class names: "
+            "number the classes from 0."
+        )
+    # Two numbers can share a name ("crane" in ImageNet), and classes are told apart by name.
+    names = [str(class_names[value]) for value in distinct]
+    shared = {name for name in set(names) if names.count(name) > 1} if len(set(names)) < len(names) else ()
+    return tuple(f"{n} ({v})" if n in shared else n for n, v in zip(names, distinct, strict=True)), labels
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """The first few names, for a message."""
+    listed = list(names)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(map(printable, listed[:most])) + more
+
+
+def printable(text: str) -> str:
+    """Text from a file or its name, with line breaks and terminal codes spelled out."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
