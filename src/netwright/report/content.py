@@ -124,7 +124,9 @@ class ReportContent:
         return {"searched": self.searched, "stock": self.stock, None: None}[self.shipped]
 
 
-def most_confident_mistakes(probabilities: np.ndarray, labels: np.ndarray, count: int = 12) -> np.ndarray:
-    """The rows that deserve a `Mistake`, worst first."""
-    wrong = np.flatnonzero(probabilities.argmax(axis=1) != labels)
-    return wrong[np.argsort(-probabilities[wrong].max(axis=1), kind="stable")[:count]]
+def most_confident_mistakes(
+    labels: np.ndarray, predictions: np.ndarray, probabilities: np.ndarray, count: int = 12
+) -> np.ndarray:
+    """The places of the images that deserve a `Mistake`, worst first, given each prediction's probability."""
+    wrong = np.flatnonzero(predictions != labels)
+    return wrong[np.argsort(-probabilities[wrong], kind="stable")[:count]]

@@ -1,0 +1,147 @@
+"""Classify images with an exported model, in onnxruntime and without torch."""
+
+import json
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from netwright.data.images import File, UnreadableImageError, load_prepared
+from netwright.errors import NetwrightError
+from netwright.export.session import INPUT_NAME, MODEL_FILE, open_session
+
+if TYPE_CHECKING:
+    from netwright.data.dataset import Labelled
+
+BATCH = 8  # larger batches fall out of the CPU's cache and gain nothing
+CHUNK = 256  # images in memory at once
+MAX_THREADS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """For each image, the index of its likeliest label and that label's probability."""
+
+    classes: np.ndarray
+    probabilities: np.ndarray
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: str
+    probability: float
+
+
+def to_input(images: np.ndarray) -> np.ndarray:
+    """From uint8 NHWC to what an exported model takes: float32 NCHW in 0..1."""
+    return np.divide(images.transpose(0, 3, 1, 2), 255, dtype=np.float32, order="C")
+
+
+class Classifier:
+    """The model of a finished run, given its folder or an ONNX file from it."""
+
+    def __init__(self, source: str | os.PathLike[str]) -> None:
+        path = _model_path(Path(source).expanduser())
+        try:
+            # Threads take a batch each: small networks scale better that way than within an operator.
+            self._session = open_session(path.read_bytes())
+            metadata = self._session.get_modelmeta().custom_metadata_map
+            self.labels: tuple[str, ...] = tuple(json.loads(metadata["labels"]))
+            self.size = int(metadata["size"])
+            self.crop_fraction = float(metadata["crop_fraction"])
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise NetwrightError(
+                f"{path} is unreadable or not a model that Netwright exported: "
+                f"give a run's folder, or a whole copy of its {MODEL_FILE}."
+            ) from error
+        self.channels: int = self._session.get_inputs()[0].shape[1]
+
+    def probabilities(self, images: np.ndarray) -> np.ndarray:
+        """Images × labels, for uint8 images (count, size, size, channels) that are already cropped."""
+        if images.dtype != np.uint8 or images.ndim != 4 or images.shape[1:3] != (self.size, self.size):
+            raise NetwrightError(
+                f"Got {images.dtype} images of shape {images.shape}: "
+                f"give uint8 of shape (count, {self.size}, {self.size}, {self.channels})."
+            )
+        batches = [images[start : start + BATCH] for start in range(0, len(images), BATCH)]
+        with _threads() as pool:
+            return np.concatenate(
+                [np.empty((0, len(self.labels)), np.float32), *pool.map(self._run, batches)]
+            )
+
+    def classify_dataset(
+        self,
+        dataset: "Labelled",
+        indices: Sequence[int] | np.ndarray,
+        advance: Callable[[int], None] = lambda count: None,
+    ) -> Predictions:
+        """Read from the original files, so that anyone with those and the model gets the same answers."""
+        classes, probabilities = np.empty(len(indices), np.int64), np.empty(len(indices), np.float32)
+        for start in range(0, len(indices), CHUNK):
+            rows = slice(start, start + CHUNK)
+            chunk = self.probabilities(dataset.prepared(indices[rows], self.size, self.crop_fraction))
+            classes[rows], probabilities[rows] = chunk.argmax(axis=1), chunk.max(axis=1)
+            advance(len(chunk))
+        return Predictions(classes, probabilities)
+
+    def classify_files(self, files: Sequence[File]) -> Iterator[Prediction | UnreadableImageError]:
+        """One outcome for each file, in order. A damaged file does not stop the others."""
+        for start in range(0, len(files), CHUNK):
+            with warnings.catch_warnings(), _threads() as pool:
+                warnings.filterwarnings("ignore", module="PIL")
+                loaded = list(pool.map(self._load, files[start : start + CHUNK]))
+            images = [each for each in loaded if isinstance(each, np.ndarray)]
+            rows = iter(self.probabilities(np.stack(images)) if images else ())
+            for each in loaded:
+                if isinstance(each, UnreadableImageError):
+                    yield each
+                else:
+                    row = next(rows)
+                    yield Prediction(self.labels[row.argmax()], float(row.max()))
+
+    def _load(self, file: File) -> np.ndarray | UnreadableImageError:
+        try:
+            return load_prepared(file, self.size, self.crop_fraction)
+        except UnreadableImageError as error:
+            return error
+
+    def _run(self, images: np.ndarray) -> np.ndarray:
+        (logits,) = self._session.run(None, {INPUT_NAME: to_input(self._with_channels(images))})
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def _with_channels(self, images: np.ndarray) -> np.ndarray:
+        given = images.shape[3]
+        if (given, self.channels) == (1, 3):
+            return images.repeat(3, axis=3)
+        if (given, self.channels) == (3, 1):
+            return np.stack([np.asarray(Image.fromarray(image).convert("L")) for image in images])[..., None]
+        if given != self.channels:
+            raise NetwrightError(
+                f"The model takes images of {self.channels} channels and these have {given}: "
+                "give it data of the kind that it was trained on."
+            )
+        return images
+
+
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS))
+
+
+def _model_path(source: Path) -> Path:
+    if not source.exists():
+        raise NetwrightError(f"{source} does not exist: give the folder of a finished run.")
+    if not source.is_dir():
+        return source
+    if not (source / MODEL_FILE).is_file():
+        raise NetwrightError(
+            f"{source} has no {MODEL_FILE}: give the folder of a finished run, "
+            "or repeat the command that started this one to finish it."
+        )
+    return source / MODEL_FILE
