@@ -1,0 +1,78 @@
+"""The one evolutionary loop: tournament, uniform crossover, mutation and survival of the best."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from netwright.spaces.region import Region
+from netwright.spaces.space import UNUSED, Code, Point, Space
+
+
+@dataclass(frozen=True)
+class Population:
+    points: Sequence[Point]
+    fitness: np.ndarray
+
+    def __add__(self, other: "Population") -> "Population":
+        return Population([*self.points, *other.points], np.concatenate([self.fitness, other.fitness]))
+
+    def best(self, count: int) -> "Population":
+        order = np.argsort(-self.fitness, kind="stable")[:count]
+        return Population([self.points[index] for index in order], self.fitness[order])
+
+
+@dataclass(frozen=True)
+class Breeding:
+    tournament: int  # individuals drawn for each parent, of which the fittest wins
+    crossover: float  # chance that a gene comes from the second parent
+    mutation: float  # chance that a gene changes; a mere copy of a parent has one used gene changed
+    stepping: float = 0.0  # chance that a change of an ordered gene is a small step, not a jump
+    patience: int = 20  # tries for each child wanted
+
+    def offspring(
+        self,
+        region: Region,
+        parents: Population,
+        count: int,
+        generator: np.random.Generator,
+        *excluded: Container[Code],
+    ) -> list[Point]:
+        """Up to `count` distinct networks within the region whose keys are in none of `excluded`."""
+        children: dict[Code, Point] = {}
+        codes = np.array([point.code for point in parents.points])
+        used = np.array([point.key for point in parents.points]) != UNUSED
+        for _ in range(self.patience):
+            for code in self._vary(region.space, codes, used, parents.fitness, count, generator).tolist():
+                child = region.locate(region.space.nearest(tuple(code)))
+                if region.holds(child) and not any(child.key in keys for keys in excluded):
+                    children.setdefault(child.key, child)
+                    if len(children) == count:
+                        return list(children.values())
+        return list(children.values())
+
+    def _vary(
+        self,
+        space: Space,
+        codes: np.ndarray,
+        used: np.ndarray,
+        fitness: np.ndarray,
+        count: int,
+        generator: np.random.Generator,
+    ) -> np.ndarray:
+        shape = count, codes.shape[1]
+        entrants = generator.integers(len(codes), size=(2 * count, self.tournament))
+        first, second = entrants[np.arange(2 * count), fitness[entrants].argmax(axis=1)].reshape(2, count)
+        children = np.where(generator.random(shape) < self.crossover, codes[second], codes[first])
+
+        mutated = generator.random(shape) < self.mutation
+        changeable = used[first] & (space.sizes > 1)
+        copies = ~((mutated | (children != codes[first])) & changeable).any(axis=1)
+        mutated[copies, (generator.random(shape) * changeable).argmax(axis=1)[copies]] = True
+
+        jumps = (children + generator.integers(1, np.maximum(space.sizes, 2), shape)) % space.sizes
+        stride = generator.integers(1, space.sizes // 8 + 2, shape) * generator.choice([-1, 1], shape)
+        inside = (children + stride >= 0) & (children + stride < space.sizes)
+        steps = np.clip(np.where(inside, children + stride, children - stride), 0, space.sizes - 1)
+        stepped = space.ordered & (generator.random(shape) < self.stepping)
+        return np.where(mutated, np.where(stepped, steps, jumps), children)
