@@ -1,0 +1,164 @@
+"""The over-parameterised network: every link, and all six operations at every node."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+from torch.nn import functional
+
+from netwright.networks.depthwise import convolve
+from netwright.networks.wired import Frame, Operation, Wires, initial_gamma
+from netwright.spaces.wired import OPERATIONS, Node, WiredArchitecture
+
+
+@dataclass(frozen=True)
+class Duel:
+    """What an α step adds to a pass. Its weights and γ are fixed, and only `gates` get a gradient."""
+
+    rivals: Sequence[int]  # each node's other operation
+    gates: Tensor  # (nodes, 2), standing for 1 on the active operation and 0 on its rival
+
+
+def _weights(operation: Operation, dtype: torch.dtype, *, trained: bool) -> list[Tensor]:
+    return [(each if trained else each.detach()).to(dtype) for each in operation.parameters()]
+
+
+def _filtered(operation: Operation, features: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    if operation.depthwise is None:
+        return features
+    return convolve(features, weights[0], None, operation.depthwise.stride[0], operation.depthwise.groups)
+
+
+def _convolved(operation: Operation, features: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    conv = operation.conv
+    return convolve(_filtered(operation, features, weights), weights[-1], None, conv.stride[0], conv.groups)
+
+
+def _dot(first: Tensor, second: Tensor) -> Tensor:
+    return first.permute(0, 2, 3, 1).flatten() @ second.permute(0, 2, 3, 1).flatten()
+
+
+@dataclass(frozen=True)
+class _Visit:
+    operation: Operation
+    rival: Operation | None
+    input: Callable[[], Tensor]
+    output: Callable[[], Tensor]
+
+
+class _LeanOperation(torch.autograd.Function):
+    """An `Operation` in training that keeps no map of its own: the wires hold all that it needs.
+
+    Without an affine part, batch norm's gradient follows from its output. The input and the depthwise
+    convolution are computed again, which costs little; the grouped convolution is not.
+    """
+
+    @staticmethod
+    def forward(
+        context: Any, visit: _Visit, features: Tensor, gate: Tensor | None, *weights: Tensor
+    ) -> Tensor:
+        norm = visit.operation.norm
+        features = _convolved(visit.operation, features.relu(), weights)
+        features, _, scale = torch.native_batch_norm(
+            features, None, None, norm.running_mean, norm.running_var, True, norm.momentum or 0, norm.eps
+        )
+        context.visit = visit
+        context.save_for_backward(scale, *weights)
+        return features
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        visit, (scale, *weights) = vars(context).pop("visit"), context.saved_tensors
+        operation, rival, trained = visit.operation, visit.rival, context.needs_input_grad[-1]
+        gradient = gradient.contiguous(memory_format=torch.channels_last)
+        inputs, output, of_gate = visit.input().relu_(), visit.output(), None
+        if rival is not None:
+            other = _convolved(rival, inputs, _weights(rival, inputs.dtype, trained=False))
+            other = functional.batch_norm(other, None, None, training=True, eps=rival.norm.eps)
+            of_gate = torch.stack([_dot(gradient, output), _dot(gradient, other)])
+            del other
+        standard = torch.zeros_like(scale), torch.ones_like(scale)
+        gradient = torch.ops.aten.native_batch_norm_backward(
+            gradient, output, scale, None, None, *standard, True, 0.0, [True, False, False]
+        )[0]
+        del output
+        leaves = [inputs.requires_grad_(), *(each.detach().requires_grad_(trained) for each in weights[:-1])]
+        with torch.enable_grad():
+            filtered = _filtered(operation, inputs, leaves[1:])
+        conv = operation.conv
+        layout = conv.stride, conv.padding, [1, 1], False, [0, 0], conv.groups
+        gradient, of_conv, _ = torch.ops.aten.convolution_backward(
+            gradient, filtered, weights[-1], None, *layout, [True, trained, False]
+        )
+        of_depthwise: list[Tensor] = []
+        if operation.depthwise is not None:
+            gradient, *of_depthwise = torch.autograd.grad(filtered, leaves[: 1 + trained], gradient)
+        gradient = torch.ops.aten.threshold_backward(gradient, inputs, 0, grad_input=gradient)
+        return None, gradient, of_gate, *([*of_depthwise, of_conv] if trained else [None] * len(weights))
+
+
+class ParentDag(nn.Module):
+    def __init__(self, nodes: Sequence[Node], blocks: int) -> None:
+        super().__init__()
+        self.blocks = blocks
+        # An affine scale would take over γ's work, and |γ| would no longer say what a link is worth.
+        self.nodes = nn.ModuleList(
+            nn.ModuleList(Operation(node._replace(operation=name), affine=False) for name in OPERATIONS)
+            for node in nodes
+        )
+        gamma = torch.zeros([len(nodes) * blocks] * 2)
+        for start in range(blocks, len(gamma), blocks):
+            gamma[start : start + blocks, :start] = initial_gamma(blocks, start)
+        self.gamma = nn.Parameter(gamma)  # (destination block, source block), node after node
+
+    def operation(self, node: int, choice: int) -> Operation:
+        return self.nodes[node][choice]  # type: ignore[index]
+
+    def forward(self, features: Tensor, choices: Sequence[int], duel: Duel | None) -> Tensor:
+        wires = Wires(self.gamma if duel is None else self.gamma.detach(), [self.blocks] * len(self.nodes))
+
+        def compute(node: int, inputs: Tensor) -> Tensor:
+            operation = self.operation(node, choices[node])
+            if not self.training:
+                return operation(inputs)
+            visit = _Visit(
+                operation,
+                None if duel is None else self.operation(node, duel.rivals[node]),
+                partial(wires.input, node) if node else inputs.detach().clone,
+                partial(wires.output, node),
+            )
+            weights = _weights(operation, inputs.dtype, trained=duel is None)
+            return _LeanOperation.apply(visit, inputs, None if duel is None else duel.gates[node], *weights)
+
+        features = wires.run(features, compute)
+        wires.write(len(self.nodes) - 1, features.detach())
+        return features
+
+
+class ParentNet(Frame):
+    """Has the sizes of `architecture`, in which every block must be computed."""
+
+    def __init__(self, architecture: WiredArchitecture) -> None:
+        super().__init__(architecture)
+        nodes = list(architecture.nodes())
+        self.dags = nn.ModuleList(
+            ParentDag([node for node in nodes if node.dag == index], dag.blocks)
+            for index, dag in enumerate(architecture.dags)
+        )
+        self.alpha = nn.Parameter(torch.zeros(len(nodes), len(OPERATIONS)))
+
+    def forward(
+        self, images: Tensor, choices: Sequence[int] | None = None, duel: Duel | None = None
+    ) -> Tensor:
+        """Logits with one operation active at each node: by default, the most probable."""
+        choices = self.alpha.argmax(1).tolist() if choices is None else choices
+        features, nodes = self.enter(images), len(choices) // len(self.dags)
+        for index, dag in enumerate(self.dags):
+            part = slice(index * nodes, (index + 1) * nodes)
+            features = dag(features, choices[part], duel and Duel(duel.rivals[part], duel.gates[part]))
+        return self.leave(features)

@@ -1,0 +1,189 @@
+"""The settings of a wiring search, from the data, the limits and what the user set. No torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+
+from netwright.errors import NetwrightError
+from netwright.spaces.mobile import Cost
+from netwright.spaces.wired import LARGEST, OPERATIONS, Dag, WiredArchitecture
+from netwright.units import format_count
+
+SMALLEST = {"dags": 1, "nodes": 2, "blocks": 1, "width": 1, "resolution": 4, "search_epochs": 1}
+MOST_SEARCH_EPOCHS = 10_000
+MOST_PARENT_PARAMS = 500_000_000  # 6 GB with gradients and momenta
+PAPER = {"dags": 3, "nodes": 8, "blocks": 4, "width": 64, "resolution": 32, "search_epochs": 100}
+PAPER_PARAMS, PAPER_EPOCHS = 4_200_000, 600
+
+DEFAULT_MADDS = 30_000_000
+RESOLUTIONS = (224, 160, 128, 96, 64, 48, 32)
+TINY_SIDE = 48  # up to which images are never shrunk before the stem
+SHAPES = ((5, 4), (5, 2), (4, 2), (3, 2), (3, 1), (2, 1))  # nodes and blocks, as the budget falls
+USEFUL_WIDTH = 48  # larger maps are chosen only if the first DAG can stay this wide
+WIDTH_STEP = 4  # channels of a block: half a vector register, below which convolutions idle
+CHEAPEST, TYPICAL = "separable3", "conv3"
+
+
+@dataclass(frozen=True)
+class WiringPlan:
+    classes: int
+    channels: int
+    resolution: int
+    dags: int  # M
+    nodes: int  # N
+    blocks: int  # K
+    stem_stride: int
+    first_stride: int  # of the first DAG; the others halve their input
+    width: int  # channels of a node in the parent's first DAG; each later DAG has twice as many
+    grows: bool  # whether the derived network may be wider than the parent, to use up the limits
+    max_madds: int | None
+    max_params: int | None
+    search_epochs: int
+    epochs: int  # of the final training
+
+    def load(self, cost: Cost) -> float:
+        """The largest share of a limit that `cost` takes."""
+        limits = self.max_madds, self.max_params
+        return max((used / limit for used, limit in zip(cost, limits, strict=True) if limit), default=0)
+
+    def widths(self) -> tuple[int, ...]:
+        most = LARGEST["width"] // self.blocks * self.blocks
+        return tuple(min(most, self.width << index) for index in range(self.dags))
+
+    def narrowest(self) -> tuple[int, ...]:
+        return (min(self.blocks * WIDTH_STEP, self.width),) * self.dags
+
+    def build(self, dags: tuple[Dag, ...], widths: tuple[int, ...]) -> WiredArchitecture:
+        stem, strides = max(8, widths[0] // 2), (self.first_stride, *[2] * (self.dags - 1))
+        return WiredArchitecture(
+            self.resolution, self.classes, stem, self.stem_stride, widths, strides, dags, self.channels
+        )
+
+    def uniform(self, operation: str = TYPICAL) -> tuple[Dag, ...]:
+        """One operation throughout, half the links and no dead block: no derived wiring costs more."""
+        links = tuple(
+            (*divmod((-1 - block - back) % (node * self.blocks), self.blocks), node, block)
+            for node, block in product(range(1, self.nodes), range(self.blocks))
+            for back in range(kept_links(node * self.blocks))
+        )
+        return (Dag(self.blocks, (operation,) * self.nodes, links),) * self.dags
+
+    def typical(self) -> WiredArchitecture:
+        """A network with the parent's sizes."""
+        return self.build(self.uniform(), self.widths())
+
+
+def kept_links(offered: int) -> int:
+    return -(-offered // 2)
+
+
+def plan_wiring(
+    *,
+    classes: int,
+    channels: int,
+    native_side: int,
+    train_images: int,
+    max_madds: int | None,
+    max_params: int | None,
+    gpu: bool,
+    options: Mapping[str, str | int],
+    epochs: int | None = None,
+) -> WiringPlan:
+    """Fill in what `options` leaves open. `epochs`, of the final training, also sets the search's length."""
+    chosen, paper = _read(options)
+    if max_madds is None and max_params is None and "width" not in chosen:
+        max_madds, max_params = (None, PAPER_PARAMS) if paper else (DEFAULT_MADDS, None)
+    grows = "width" not in chosen
+    if paper:
+        chosen = PAPER | chosen
+    epochs = epochs or (PAPER_EPOCHS if paper else _default_epochs(train_images, gpu))
+    search_epochs = chosen.get("search_epochs", max(1, round(epochs / 5)))
+
+    def lay_out(maps: tuple[int, int, int], shape: tuple[int, int], least_width: int) -> WiringPlan:
+        resolution, stem_stride, first_stride = maps
+        side = -(-resolution // (stem_stride * first_stride))
+        dags = chosen.get("dags", 2 + (side >= 8) + (side > 32))
+        nodes, blocks = chosen.get("nodes", shape[0]), chosen.get("blocks", shape[1])
+        width = chosen.get("width", -(-least_width // blocks) * blocks)
+        if width % blocks:
+            raise NetwrightError(
+                f"A width of {width} does not split into {blocks} blocks: use a multiple of {blocks}."
+            )
+        sizes = resolution, dags, nodes, blocks, stem_stride, first_stride, width, grows
+        return WiringPlan(classes, channels, *sizes, max_madds, max_params, search_epochs, epochs)
+
+    # First the largest maps that the MAdds afford, then the richest graph that both limits afford.
+    for maps in _maps(chosen.get("resolution"), native_side):
+        if paper or lay_out(maps, SHAPES[0], USEFUL_WIDTH).typical().cost().madds <= (
+            max_madds or DEFAULT_MADDS
+        ):
+            break
+    for shape in SHAPES:
+        plan = lay_out(maps, shape, 2 * WIDTH_STEP * chosen.get("blocks", shape[1]))
+        if not grows or plan.load(plan.typical().cost()) <= 1:
+            break
+    if "width" not in chosen:
+        plan = _widened(plan)
+    _check(plan)
+    return plan
+
+
+def _read(options: Mapping[str, str | int]) -> tuple[dict[str, int], bool]:
+    """The numbers that were set, and whether the paper's preset was."""
+    chosen = {}
+    for name, value in options.items():
+        text = str(value).strip()
+        if name == "preset":
+            if text.lower() != "paper":
+                raise NetwrightError(f"There is no preset {text!r}: the only one is preset=paper.")
+            continue
+        if name not in SMALLEST:
+            raise NetwrightError(f"renas has no setting {name!r}: use {', '.join(SMALLEST)} or preset.")
+        least, most = SMALLEST[name], LARGEST.get(name, MOST_SEARCH_EPOCHS)
+        if not (text.isdecimal() and len(text) < 10 and least <= int(text) <= most):
+            raise NetwrightError(f"Cannot use {name}={text}: give a whole number from {least} to {most}.")
+        chosen[name] = int(text)
+    return chosen, "preset" in options
+
+
+def _maps(resolution: int | None, native_side: int) -> list[tuple[int, int, int]]:
+    """Resolution, the stem's stride and the first DAG's stride, from the largest maps down."""
+    side = resolution or native_side
+    if side <= TINY_SIDE:
+        return [(side, 1, 1), (side, 1, 2), (side, 2, 2)][: 1 + (side >= 8) + (side >= 24)]
+    return [(resolution or min(side, each), 2, 2) for each in RESOLUTIONS]
+
+
+def _default_epochs(train_images: int, gpu: bool) -> int:
+    """More images need fewer passes. At 30M on two cores: 2,000 photos take 20 minutes, CIFAR-10 an hour."""
+    epochs = 16 * (45_000 / train_images) ** 0.6 * (6 if gpu else 1)
+    return max(4, min(300 if gpu else 150, round(epochs)))
+
+
+def _widened(plan: WiringPlan) -> WiringPlan:
+    """The widest parent whose typical network is within the limits."""
+    dags, step = plan.uniform(), plan.blocks * WIDTH_STEP
+    plan = replace(plan, width=step)
+    while (wider := replace(plan, width=plan.width + step)).width << (plan.dags - 1) <= LARGEST["width"]:
+        if plan.load(plan.build(dags, wider.widths()).cost()) > 1:
+            break
+        plan = wider
+    return plan
+
+
+def _check(plan: WiringPlan) -> None:
+    smallest = plan.build(plan.uniform(CHEAPEST), plan.narrowest()).cost()
+    limits = ("--max-madds", plan.max_madds), ("--max-params", plan.max_params)
+    for least, (flag, limit) in zip(smallest, limits, strict=True):
+        if limit is not None and limit < least:
+            raise NetwrightError(
+                f"No wired network fits {flag} {limit:,}: the smallest possible value with these settings "
+                f"is {least:,}."
+            )
+    nodes = plan.typical().nodes()
+    params = sum(node._replace(operation=name).cost().params for node in nodes for name in OPERATIONS)
+    if params > MOST_PARENT_PARAMS:
+        raise NetwrightError(
+            f"The parent network would have {format_count(params)} parameters, and "
+            f"{format_count(MOST_PARENT_PARAMS)} is the most: lower the limits, or set a smaller width."
+        )
