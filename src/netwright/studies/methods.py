@@ -8,9 +8,15 @@ from typing import Any
 from netwright.errors import NetwrightError
 from netwright.studies.baselines import Evolution, Random
 from netwright.studies.henas import Henas
+from netwright.studies.paper import PaperHenas
 from netwright.studies.strategy import Strategy
 
-METHODS: Mapping[str, type] = {"henas": Henas, "evolution": Evolution, "random": Random}
+METHODS: Mapping[str, type] = {
+    "henas": Henas,
+    "henas-paper": PaperHenas,
+    "evolution": Evolution,
+    "random": Random,
+}
 _KINDS = {bool: (bool, "true or false"), int: (Integral, "a whole number"), float: (Real, "a number")}
 
 
