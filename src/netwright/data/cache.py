@@ -6,6 +6,7 @@ import shutil
 import threading
 import time
 import weakref
+import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, Any
@@ -51,7 +52,7 @@ def cached(home: str, stamp: str, name: str, fill: Callable[[IO[bytes]], Index])
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
-            if index_path.exists() and content.exists():
+            if content.exists() and zipfile.is_zipfile(index_path):
                 with np.load(index_path) as stored:
                     if stored["bytes"] == content.stat().st_size:
                         return content, dict(stored)

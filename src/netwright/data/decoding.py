@@ -2,13 +2,9 @@
 
 import hashlib
 import io
-import os
-import warnings
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, TypeVar
+from typing import IO
 
 import numpy as np
 from PIL import Image
@@ -17,13 +13,11 @@ from netwright.data import images
 from netwright.data.cache import Index, cached, pack_texts, require_room, unpack_texts
 from netwright.data.images import UnreadableImageError
 from netwright.data.listing import TRAIN, Listing, Skipped
+from netwright.data.threads import CHUNK, in_threads
 from netwright.progress import progress
 
 CHECK_SIDE = 8  # enough when the pass is only to find damaged and identical images
-CHUNK = 16
 HEADER_SAMPLE = 101
-MAX_THREADS = 16
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +70,7 @@ def prepare_rows(listing: Listing, rows: np.ndarray, size: int, crop_fraction: f
             raise UnreadableImageError(error.reason, listing.names[row]) from error
 
     batch = np.empty((len(rows), size, size, listing.channels), np.uint8)
-    for place, pixels in enumerate(_in_threads(load, rows.tolist())):
+    for place, pixels in enumerate(in_threads(load, rows.tolist())):
         batch[place] = pixels
     return batch
 
@@ -96,8 +90,8 @@ def typical_side(listing: Listing) -> int:
 
     rows = np.flatnonzero(listing.splits <= TRAIN)
     sample = rows[np.linspace(0, len(rows) - 1, min(len(rows), HEADER_SAMPLE)).astype(int)]
-    sides = sorted(filter(None, _in_threads(short_side, sample.tolist())))
-    return sides[len(sides) // 2] if sides else next(filter(None, map(short_side, rows)), 0)
+    sides = sorted(filter(None, in_threads(short_side, sample.tolist())))
+    return sides[len(sides) // 2] if sides else next(filter(None, map(short_side, rows.tolist())), 0)
 
 
 def _fill(listing: Listing, side: int, file: IO[bytes]) -> Index:
@@ -114,7 +108,7 @@ def _fill(listing: Listing, side: int, file: IO[bytes]) -> Index:
     # A JPEG is known by its compressed data, which spares a full decode. Only one that could have
     # been saved again in another format, going by its size, has to be known by its pixels.
     doubtful = np.flatnonzero(is_jpeg & np.isin(areas, areas[~is_jpeg])).tolist()
-    digests[doubtful] = list(_in_threads(lambda row: _pixel_digest(_whole(listing.read(row))), doubtful))
+    digests[doubtful] = list(in_threads(lambda row: _pixel_digest(_whole(listing.read(row))), doubtful))
     failed = np.array(list(failures), np.int64)
     return {"digests": np.delete(digests, failed), "failed": failed, "reasons": pack_texts(failures.values())}
 
@@ -127,7 +121,7 @@ def _thumbnails(listing: Listing, side: int) -> Iterator[_Thumbnail | str]:
             return error.reason
 
     with progress("Reading images", len(listing.names)) as advance:
-        for done, outcome in enumerate(_in_threads(attempt, range(len(listing.names))), start=1):
+        for done, outcome in enumerate(in_threads(attempt, range(len(listing.names))), start=1):
             yield outcome
             if done % CHUNK == 0 or done == len(listing.names):
                 advance((done - 1) % CHUNK + 1)
@@ -167,21 +161,3 @@ def _digest(*pieces: bytes | memoryview) -> int:
     for piece in pieces:
         digest.update(piece)
     return int.from_bytes(digest.digest()[:8])
-
-
-def _in_threads(work: Callable[[int], Result], rows: Sequence[int]) -> Iterator[Result]:
-    """Results in order. Unlike `Executor.map`, it runs only a few chunks ahead, so memory stays flat."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(cores, MAX_THREADS)
-    running: deque[Future[list[Result]]] = deque()
-    with warnings.catch_warnings(), ThreadPoolExecutor(threads) as pool:
-        warnings.filterwarnings("ignore", module="PIL")  # remarks on odd tags that name no file
-        try:
-            for start in range(0, len(rows), CHUNK):
-                running.append(pool.submit(list, map(work, rows[start : start + CHUNK])))
-                if len(running) > 2 * threads:
-                    yield from running.popleft().result()
-            while running:
-                yield from running.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from netwright.data.images import FORMATS, UnreadableImageError
-from netwright.data.listing import SPLIT_WORDS, TRAIN, UNSPLIT, Listing, Skipped, number_labels
+from netwright.data.listing import SPLIT_WORDS, TRAIN, UNSPLIT, VALIDATION, Listing, Skipped, number_labels
 from netwright.data.trees import Tree
 
 # HEIC cannot be decoded; it is here so that such photos are reported and not passed over.
@@ -43,7 +43,7 @@ def list_folders(tree: Tree, images: list[str]) -> Listing:
         split, folder_label = roles[folder]
         for name in names:
             label = folder_label
-            if label is None and split != UNSPLIT:
+            if label is None and split == VALIDATION:
                 label = answers.get(name.rpartition("/")[2].partition(".")[0])
             if label is None:
                 skipped.append(

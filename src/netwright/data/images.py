@@ -1,5 +1,6 @@
 """From a file to the pixels that a network sees, in the same way for training and for prediction."""
 
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,8 +17,8 @@ File = str | Path | IO[bytes]
 # Left to itself, Pillow would also hand PostScript files to Ghostscript.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "JPEG2000", "AVIF")
 BACKGROUND = "white"
-# A JPEG decoded at no less than twice the needed size gives nearly the pixels of a full decode.
-PREDICTION_HEADROOM = 2
+# A JPEG decoded at three times the needed size is within about half a grey level of a full decode.
+PREDICTION_HEADROOM = 3
 # ImageOps.exif_transpose also rewrites the EXIF block, which is slow and fails on odd tags.
 _UPRIGHTING = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -111,7 +112,7 @@ def uprighting(image: Image.Image) -> Image.Transpose | None:
     """What the EXIF orientation asks for. A damaged EXIF block asks for nothing, as in a viewer."""
     try:
         return _UPRIGHTING.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, struct.error):
         return None
 
 
@@ -146,7 +147,11 @@ def _rgb(image: Image.Image) -> Image.Image:
 def _upright(decoded: Image.Image, original: Image.Image) -> Image.Image:
     # Asked after decoding: Pillow turns a TIFF itself while loading it, and then drops the tag.
     turn = uprighting(original)
-    return decoded if turn is None else decoded.transpose(turn)
+    if turn is None:
+        return decoded
+    turned = decoded.transpose(turn)
+    turned.info.clear()  # or the next reader would turn it again
+    return turned
 
 
 def _scaled(size: tuple[int, int], short_side: int) -> tuple[int, int]:

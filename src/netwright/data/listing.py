@@ -1,5 +1,6 @@
 """What every reader returns: names, labels, given splits, and a way to fetch one image."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -55,9 +56,9 @@ def number_labels(
             "number the classes from 0."
         )
     # Two numbers can share a name ("crane" in ImageNet), and classes are told apart by name.
-    names = [str(class_names[value]) for value in distinct]
-    shared = {name for name in set(names) if names.count(name) > 1} if len(set(names)) < len(names) else ()
-    return tuple(f"{n} ({v})" if n in shared else n for n, v in zip(names, distinct, strict=True)), labels
+    names = [str(class_names[int(value)]) for value in distinct]
+    uses = Counter(names)
+    return tuple(f"{n} ({v})" if uses[n] > 1 else n for n, v in zip(names, distinct, strict=True)), labels
 
 
 def some(names: Iterable[str], most: int = 5) -> str:

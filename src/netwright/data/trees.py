@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from gzip import BadGzipFile
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from netwright.data.cache import Index, Pieces, cached, pack_texts, stamp_files, unpack_texts
 from netwright.data.images import UnreadableImageError
@@ -21,6 +21,7 @@ from netwright.data.limits import MAX_FILE_BYTES, MAX_UNPACKED_BYTES
 from netwright.errors import NetwrightError
 
 ARCHIVE_ERRORS = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, BadGzipFile, EOFError)
+TAR_PADDING_BYTES = 1 << 24
 CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 
 
@@ -91,7 +92,6 @@ def tar_tree(path: Path) -> Tree:
 
     def read(name: str, count: int) -> bytes:
         start, length = index["ranges"][rows[name]]
-        _check_length(length)
         return pieces.read(start, length if count < 0 else min(count, length))
 
     return Tree(path, sorted(rows), read, lambda _: stamp)
@@ -110,20 +110,27 @@ def _unpack_tar(path: Path, out: IO[bytes]) -> Index:
             while member := archive.next():
                 archive.members.clear()  # type: ignore[attr-defined]  # or all headers stay in memory
                 total += member.size
-                _check_unpacked(path, total)
+                _check_unpacked(path, total, member.size)
                 name = _tidy(member.name)
                 if member.islnk() or member.issym():
                     base = name.rpartition("/")[0] if member.issym() else ""
                     links[name] = _tidy(os.path.normpath(f"./{base}/{member.linkname}"))
                 elif member.isfile() and _is_content(name):
                     ranges[name] = out.tell(), member.size
-                    if member.size <= MAX_FILE_BYTES and (file := archive.extractfile(member)):
-                        shutil.copyfileobj(file, out)
+                    shutil.copyfileobj(cast(IO[bytes], archive.extractfile(member)), out)
+            _check_ending(archive)
     except ARCHIVE_ERRORS as error:
         raise damaged(path, error) from error
     # A link to something outside the archive is listed as an empty file.
     ranges |= {name: ranges.get(target, (0, 0)) for name, target in links.items() if _is_content(name)}
     return {"names": pack_texts(ranges), "ranges": list(ranges.values())}
+
+
+def _check_ending(archive: tarfile.TarFile) -> None:
+    """tarfile stops without a word at a missing or broken header, and never reaches gzip's checksum."""
+    file = cast(IO[bytes], archive.fileobj)
+    if file.tell() < archive.offset + tarfile.BLOCKSIZE or file.read(TAR_PADDING_BYTES).strip(b"\0"):
+        raise tarfile.ReadError("its list of files breaks off")
 
 
 def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
@@ -156,9 +163,9 @@ def _check_length(length: int) -> None:
         raise UnreadableImageError(f"larger than the limit of {MAX_FILE_BYTES / 1e9:g} GB for one file")
 
 
-def _check_unpacked(path: Path, total: int) -> None:
-    if total > MAX_UNPACKED_BYTES:
+def _check_unpacked(path: Path, total: int, largest: int = 0) -> None:
+    if total > MAX_UNPACKED_BYTES or largest > MAX_FILE_BYTES:
         raise NetwrightError(
-            f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e9:g} GB: "
-            "unpack it yourself and give the folder."
+            f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e9:g} GB, or "
+            f"{MAX_FILE_BYTES / 1e9:g} GB for one file: unpack it yourself and give the folder."
         )
