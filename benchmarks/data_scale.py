@@ -63,7 +63,7 @@ def plain_pillow(source: Path, side: int) -> int:
     """A full decode and the same resize on all cores, with no checks, no hashing and no cache."""
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         files = list(source.glob("*/*"))
-        return len(list(pool.map(lambda file: prepare(Image.open(file).convert("RGB"), side, 1), files)))
+        return sum(1 for _ in pool.map(lambda file: prepare(Image.open(file).convert("RGB"), side, 1), files))
 
 
 def measure(label: str, read, source: Path, side: int) -> None:

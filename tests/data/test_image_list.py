@@ -52,6 +52,14 @@ def test_absolute_paths_and_a_relative_list(pets, tmp_path, monkeypatch):
     assert (dataset.prepared([0], 16, 1) == dataset.pixels[0]).all()
 
 
+def test_ids_beside_a_folder_of_images(tmp_path):
+    fill(tmp_path, {"images": 6})
+    path = sheet(tmp_path, "id,label\n", rows=[(f"{row:03}", row % 2) for row in range(6)])
+    assert open_dataset(path).names[5] == f"{tmp_path}/images/005.png"
+    with pytest.raises(NetwrightError, match=r"it holds labels\.csv"):
+        open_dataset(tmp_path)
+
+
 @pytest.mark.parametrize("train", ["Training", ""])
 def test_the_split_column_is_respected(pets, train):
     rows = [
@@ -62,10 +70,22 @@ def test_the_split_column_is_respected(pets, train):
 
 
 def test_rows_that_cannot_be_used_are_listed(pets):
-    rows = [*ROWS, ("cat/gone.png", "cat"), ("cat/000.png", ""), ("", "dog"), ("path", "label")]
+    rows = [
+        *ROWS,
+        ("cat/gone.png", "cat"),
+        ("cat/000.png", ""),
+        ("", "dog"),
+        ("path", "label"),
+        ("a\0.png", "cat"),
+    ]
     dataset = open_dataset(sheet(pets, "path,label\n", rows=rows))
     reasons = {reason for _, reason in dataset.skipped}
-    assert reasons == {"no such file or directory", "has no label in line 13", "has no path"}
+    assert reasons == {
+        "no such file or directory",
+        "has no label in line 13",
+        "has no path",
+        "not a possible file name here",
+    }
     assert_same(dataset, open_dataset(pets))
 
 

@@ -18,7 +18,7 @@ from netwright.errors import NetwrightError
 from netwright.sheets import read_rows
 
 # Compared without case, spaces or punctuation. A column with the first name wins over the others.
-PATH_TITLES = re.compile(r"(path)|(image|img|file|picture|photo)s?(path|name|file|filename|id)?s?|paths")
+PATH_TITLES = re.compile(r"(path)|(image|img|file|picture|photo)s?(path|name|file|filename|id)?s?|paths|id")
 LABEL_TITLES = re.compile(r"(label)|(label|class|category|target)(s|es|name|id)?")
 SPLIT_TITLES = re.compile(r"(split)|splits|(sub|data)?sets?|partition|usage|phase")
 PATH_SAMPLE = 50
@@ -62,12 +62,9 @@ def _table(path: Path, rows: list[Row]) -> tuple[list[Row], Columns]:
     first = next(
         (place for place, (_, cells) in enumerate(rows) if any(map(_is_image_path, cells))), len(rows)
     )
-    # The header is the last row above the data that names a label column; above it there may be titles.
-    named = [
-        place for place in range(first) if any(LABEL_TITLES.fullmatch(_key(cell)) for cell in rows[place][1])
-    ]
-    if named and (first < len(rows) or any(PATH_TITLES.fullmatch(_key(cell)) for cell in rows[named[0]][1])):
-        start = named[-1] if first < len(rows) else named[0]
+    # Titles may stand above the header, which is the row that names a label and, at best, a path.
+    if named := [place for place in range(first) if _has_title(rows[place], LABEL_TITLES)]:
+        start = max(named, key=lambda place: _has_title(rows[place], PATH_TITLES))
         header, rows = rows[start][1], rows[start + 1 :]
     elif first < len(rows):
         header, rows = [], rows[first:]
@@ -94,9 +91,9 @@ def _columns(path: Path, header: list[str], rows: list[list[str]]) -> Columns:
     }
 
     def named(pattern: re.Pattern[str]) -> list[int]:
-        matches = {column: pattern.fullmatch(_key(name)) for column, name in enumerate(header)}
-        found = [column for column, match in matches.items() if match and column in filled]
-        return [column for column in found if matches[column][1]] or found  # type: ignore[index]
+        titles = {column: _key(name) for column, name in enumerate(header) if column in filled}
+        matches = {column: match for column, title in titles.items() if (match := pattern.fullmatch(title))}
+        return [column for column, match in matches.items() if match[1]] or list(matches)
 
     with_images = [column for column, values in filled.items() if any(map(_is_image_path, values))]
     paths = (
@@ -105,9 +102,11 @@ def _columns(path: Path, header: list[str], rows: list[list[str]]) -> Columns:
         or named(PATH_TITLES)
     )
     labels = named(LABEL_TITLES)
-    with_splits = [c for c, values in filled.items() if values <= SPLIT_WORDS.keys() and c not in labels]
-    splits = [c for c in named(SPLIT_TITLES) if _key(header[c]) == "split" or filled[c] & SPLIT_WORDS.keys()]
-    splits = splits or with_splits
+    words = {column: values & SPLIT_WORDS.keys() for column, values in filled.items() if column not in labels}
+    splits = [column for column in named(SPLIT_TITLES) if words[column] or _key(header[column]) == "split"]
+    splits = splits or [
+        column for column, found in words.items() if len(found) > 1 or found == filled[column]
+    ]
     labels = labels or [column for column in filled if column not in paths + splits]
     for role, columns, least in (("path", paths, 1), ("label", labels, 1), ("split", splits, 0)):
         if not least <= len(columns) <= 1:
@@ -142,12 +141,14 @@ def _locator(path: Path, cells: list[str]) -> Callable[[str], str]:
     # Paths from another computer lose leading folders, but only those that all rows share.
     levels = zip(*{tuple(_parts(cell)[:-1]) for cell in listed}, strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-    folders = [path.parent, path.parent / path.stem, path.parent / "images"]
+    folders = [path.parent, *(path.parent / name for name in (path.stem, "images", "train"))]
 
     @cache
     def spellings(folder: str) -> dict[str, str]:
         entries = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []  # noqa: PTH208, PTH112
-        return {_folded(entry): entry for entry in entries}
+        # Some lists give an id: the file's name without its suffix.
+        stems = {entry.rpartition(".")[0]: entry for entry in sorted(entries) if _is_image_path(entry)}
+        return {_folded(name): entry for name, entry in (stems | {entry: entry for entry in entries}).items()}
 
     def join(folder: Path, parts: list[str]) -> str:
         start = "" if folder == Path() else f"{folder}/"
@@ -169,7 +170,7 @@ def _locator(path: Path, cells: list[str]) -> Callable[[str], str]:
 def _check_spelling(path: Path, classes: tuple[str, ...]) -> None:
     seen: dict[str, str] = {}
     for name in classes:
-        key = re.sub(r"^(\d+)[.,]0+$", r"\1", name.casefold())
+        key = re.sub(r"^(\d+)[.,]0+$", r"\1", "".join(filter(str.isprintable, name)).casefold())
         if len(name) > 1 and key in seen:  # single letters may well be two classes
             raise NetwrightError(
                 f"{path} has the labels {seen[key]!r} and {name!r}: spell them alike if they are one class, "
@@ -188,6 +189,10 @@ def _parts(cell: str) -> list[str]:
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def _has_title(row: Row, pattern: re.Pattern[str]) -> bool:
+    return any(pattern.fullmatch(_key(cell)) for cell in row[1])
 
 
 def _key(name: str) -> str:

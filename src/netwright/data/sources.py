@@ -81,7 +81,7 @@ def _list_tree(tree: Tree) -> Listing:
         for name in tree.files
         if name.lower().endswith((".csv", ".npz", ".zip", ".parquet", *TAR_SUFFIXES))
     ]
-    if others and not listing.names:
+    if others and listing.classes in ((), ("images",)):
         first = "" if tree.path.is_dir() else "unpack it and "
         raise NetwrightError(
             f"{tree.path} has no class folders of images, but it holds {some(others, 3)}: "

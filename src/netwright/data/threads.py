@@ -12,7 +12,7 @@ CHUNK = 16
 MAX_THREADS = 16
 TRIAL_ROWS = 3
 # Anything quicker is mostly Python, for which threads would only queue at the interpreter's lock.
-THREADING_SECONDS = 250e-6
+THREADING_SECONDS = 300e-6
 Result = TypeVar("Result")
 
 

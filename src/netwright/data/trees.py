@@ -50,6 +50,10 @@ def read_file(path: str, count: int = -1) -> bytes:
             return file.read(count)
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise UnreadableImageError(str(error.strerror).lower(), path) from error
+    except UnreadableImageError:
+        raise
+    except ValueError as error:
+        raise UnreadableImageError("not a possible file name here", path) from error
     except OSError as error:  # may pass, so it must not be remembered as a skipped file
         raise NetwrightError(f"Cannot read {path} ({error.strerror}): check the disk.") from error
 
