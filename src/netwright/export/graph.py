@@ -7,30 +7,16 @@ import math
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
+from netwright.export.nodes import Nodes
 from netwright.export.session import INPUT_NAME, OPSET, OUTPUT_NAME
 from netwright.spaces.mobile import Block, Gate, MobileArchitecture
 
 _OPERATORS = {"relu": "Relu", "hardswish": "HardSwish", "sigmoid": "Sigmoid"}
 
 
-class _Builder:
-    """Each method adds nodes and returns the name of their output."""
-
-    def __init__(self) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self.tensors: list[onnx.TensorProto] = []
-
-    def node(self, operator: str, *inputs: str, **attributes: float | list[int]) -> str:
-        output = f"node{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))  # type: ignore[arg-type]
-        return output
-
-    def tensor(self, values: np.ndarray) -> str:
-        self.tensors.append(numpy_helper.from_array(values, f"tensor{len(self.tensors)}"))
-        return self.tensors[-1].name
-
+class _Builder(Nodes):
     def weights(self, *shape: int) -> str:
         # Averages keep the activations ordinary numbers: denormal ones would be slow.
         return self.tensor(np.full(shape, 1 / math.prod(shape[1:]), np.float32))

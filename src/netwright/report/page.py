@@ -1,0 +1,101 @@
+"""One HTML file that needs no network and runs no script."""
+
+import base64
+import io
+import shlex
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from PIL import Image
+from scipy.stats import kendalltau
+
+from netwright.files import write_bytes
+from netwright.report import charts, drawings
+from netwright.report.classes import class_rows, confusion
+from netwright.report.content import ReportContent, Search
+from netwright.report.verdict import compare_with_control, correctness, verdict
+from netwright.units import format_count
+
+THUMBNAIL_SIDE = 192
+LEAST_RANKED = 8  # a rank correlation of fewer candidates says nothing
+
+
+def write_report(content: ReportContent, path: Path) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("netwright.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": "{:.1%}".format,
+        "number": "{:,}".format,
+        "count": format_count,
+        "megabytes": lambda count: f"{count / 1e6:.3g} MB",
+        "milliseconds": "{:.3g} ms".format,
+        "shell": shlex.join,
+        "python": repr,
+        "thumbnail": _thumbnail,
+    }
+    page = environment.get_template("report.html").render(
+        content=content,
+        verdict=verdict(content),
+        colours=charts.COLOURS,
+        drawings=drawings,
+        networks=_networks(content),
+        cost_charts=charts.cost_charts(content),
+        training_charts=charts.training_charts(content),
+        search=_search(content.search) if content.search else None,
+        classes=_classes(content),
+    )
+    # A file name that is not valid Unicode must not cost the whole report.
+    write_bytes(path, page.encode(errors="backslashreplace"))
+
+
+def _networks(content: ReportContent) -> list[dict[str, Any]]:
+    rows = []
+    for role, network in (("searched", content.searched), ("stock", content.stock)):
+        if network:
+            correct = correctness(content, network)
+            was_given = role == "searched" and not (content.search or content.wiring or content.stock)
+            title = (
+                f"Stock {network.name}"
+                if role == "stock"
+                else f"{'Your' if was_given else 'Searched'} network"
+            )
+            accuracy = None if correct is None else correct.mean()
+            rows.append({"role": role, "title": title, "network": network, "accuracy": accuracy})
+    return rows
+
+
+def _search(search: Search) -> dict[str, Any]:
+    foreseen = charts.foreseen(search)
+    is_ranked = foreseen.shape[1] >= LEAST_RANKED and np.ptp(foreseen, axis=1).all()
+    return {
+        "progress_charts": charts.progress_charts(search),
+        "surrogate_charts": charts.surrogate_charts(search),
+        "control": compare_with_control(search),
+        "failures": sum(each.score is None for each in search.candidates),
+        "foreseen": foreseen.shape[1],
+        "tau": kendalltau(*foreseen).statistic if is_ranked else None,
+    }
+
+
+def _classes(content: ReportContent) -> dict[str, Any] | None:
+    shipped = content.shipped_network
+    if shipped is None or shipped.test_predictions is None or content.test_labels is None:
+        return None
+    outcome = content.classes, np.asarray(content.test_labels), np.asarray(shipped.test_predictions)
+    other = correctness(content, content.stock if content.shipped == "searched" else content.searched)
+    return {"rows": class_rows(*outcome, other), "confusion": confusion(*outcome)}
+
+
+def _thumbnail(pixels: np.ndarray) -> str:
+    image = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels.mean(axis=2).astype(np.uint8))
+    image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=88)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
