@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from netwright.errors import NetwrightError as NetwrightError
+    from netwright.pipeline.api import load as load
+    from netwright.pipeline.api import search as search
+    from netwright.pipeline.api import train as train
     from netwright.spaces.space import Space as Space
     from netwright.studies.study import Study as Study
 
@@ -13,6 +16,9 @@ _HOMES = {
     "NetwrightError": "errors",
     "Space": "spaces.space",
     "Study": "studies.study",
+    "load": "pipeline.api",
+    "search": "pipeline.api",
+    "train": "pipeline.api",
 }
 __all__ = list(_HOMES)
 

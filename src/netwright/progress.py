@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-LOG_INTERVAL_SECONDS = 30
+LOG_INTERVAL_SECONDS, WORTH_LOGGING_SECONDS = 30, 5
 
 
 def say(message: str) -> None:
@@ -37,3 +37,5 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
                 say(f"{label}: {(done + advanced) / total:.0%}, about {left:.0f} s left")
 
         yield advance
+    if not console.is_terminal and (took := time.monotonic() - started) > WORTH_LOGGING_SECONDS:
+        say(f"{label}: done in {took:.0f} s")

@@ -76,9 +76,11 @@ class SqueezeExcite(nn.Module):
     def squeezed(self, pooled: Tensor) -> Tensor:
         return activate(self.activation, self.reduce(pooled))
 
+    def gates(self, features: Tensor) -> Tensor:
+        return GATES[self.gate](self.expand(self.squeezed(pool(features))))[:, :, None, None]
+
     def forward(self, features: Tensor) -> Tensor:
-        gates = GATES[self.gate](self.expand(self.squeezed(pool(features))))
-        return features * gates[:, :, None, None]
+        return features * self.gates(features)
 
 
 class MBConv(nn.Module):
@@ -89,16 +91,21 @@ class MBConv(nn.Module):
         self.depthwise = ConvNorm(Convolution(hidden, hidden, block.kernel, block.stride, hidden), activation)
         self.excite = SqueezeExcite(hidden, block.squeeze, activation, gate) if block.squeeze else None
         self.project = ConvNorm(Convolution(hidden, block.width))
-        self.residual = block.residual
+        self.residual, self.strided = block.residual, block.stride > 1
 
     def filtered(self, inputs: Tensor) -> Tensor:
         """The hidden channels, before squeeze-excite."""
         return self.depthwise(inputs if self.expand is None else self.expand(inputs))
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        hidden = self.filtered(inputs)
-        outputs = self.project(hidden if self.excite is None else self.excite(hidden))
+    def excited(self, hidden: Tensor) -> Tensor:
+        return hidden if self.excite is None else self.excite(hidden)
+
+    def projected(self, hidden: Tensor, inputs: Tensor) -> Tensor:
+        outputs = self.project(hidden)
         return outputs.add_(inputs) if self.residual else outputs
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.projected(self.excited(self.filtered(inputs)), inputs)
 
 
 class MobileNet(nn.Module):
@@ -140,3 +147,19 @@ def folded(model: MobileNet) -> MobileNet:
         if isinstance(layer, ConvNorm):
             layer.fold()
     return model
+
+
+def folded_skeleton(architecture: MobileArchitecture) -> MobileNet:
+    """A folded network whose weights and biases are yet to be set, by `set_weights`."""
+    with torch.device("meta"):
+        model = MobileNet(architecture)
+    model.standardise = Standardise(architecture.channels)
+    for layer in model.modules():
+        if isinstance(layer, ConvNorm):
+            layer.norm = None
+    return model.eval()
+
+
+def set_weights(layer: nn.Conv2d | nn.Linear, weight: Tensor, bias: Tensor) -> None:
+    layer.weight = nn.Parameter(weight, requires_grad=False)
+    layer.bias = nn.Parameter(bias, requires_grad=False)

@@ -88,20 +88,26 @@ def _has_layout(tensors: Mapping[str, Tensor], shape: MobileArchitecture) -> boo
     return last is not None and len(last) == shape.stages[-1][0].width
 
 
-def load_pretrained(source: str | Path) -> tuple[Parent, MobileNet]:
-    """The network that `source` names or holds, with its own classifier, in evaluation mode."""
-    named = [each for each in PARENTS.values() if str(source) in (each.name, each.repository)]
-    if not named and not Path(source).is_file():
+def identify(source: str) -> Parent:
+    """The parent that `source` names, or whose weights that file holds. Nothing is downloaded."""
+    if named := [each for each in PARENTS.values() if source in (each.name, each.repository)]:
+        return named[0]
+    if not Path(source).is_file():
         raise NetwrightError(
             f"There are no weights at {source}: give a file, or one of {', '.join(PARENTS)}."
         )
-    tensors = read_tensors(_download(named[0]) if named else Path(source))
-    parent = next((each for each in PARENTS.values() if _has_layout(tensors, each.architecture)), None)
-    if parent is None:
-        raise NetwrightError(
-            f"{source} is not one of {', '.join(PARENTS)}: give timm's weights for one of them."
-        )
+    tensors = read_tensors(Path(source))
+    for parent in PARENTS.values():
+        if _has_layout(tensors, parent.architecture):
+            return parent
+    raise NetwrightError(f"{source} is not one of {', '.join(PARENTS)}: give timm's weights for one of them.")
+
+
+def load_pretrained(source: str) -> tuple[Parent, MobileNet]:
+    """The network that `source` names or holds, with its own classifier, in evaluation mode."""
+    parent = identify(source)
+    tensors = read_tensors(_download(parent) if source in (parent.name, parent.repository) else Path(source))
     classes = len(tensors.get("classifier.bias", range(parent.architecture.classes)))
     model = MobileNet(replace(parent.architecture, classes=classes))
-    load_strictly(model, tensors, _timm_names(model), str(source))
+    load_strictly(model, tensors, _timm_names(model), source)
     return parent, model.eval()

@@ -12,6 +12,7 @@ HIDDEN_SHARES = (0.12, 0.2, 0.3, 0.42, 0.56, 0.75, 1.0)
 WIDTH_SHARES = (0.4, 0.6, 0.8, 1.0)
 HEAD_SHARES = (0.1, 0.2, 0.35, 0.6, 1.0)
 UNIT_SHARES = (0.2, 1.0)
+_SHARED = ("stem", "hidden_bias", "activation", "gate", "channels")
 
 
 def _share(channels: int, share: float) -> int:
@@ -87,3 +88,42 @@ class CarvedSpace:
 
     def extreme(self, largest: bool) -> dict[str, int]:
         return {name: choices[-1 if largest else 0] for name, choices in self.genes.items()}
+
+    def uniform(self, resolution: int, share: float) -> dict[str, int]:
+        """About `share` of each block's channels, with the later stages narrower: a sound first guess."""
+        candidate = self.extreme(largest=True) | {"resolution": resolution}
+        for name, choices in self.genes.items():
+            if name.startswith("hidden"):
+                wanted = share
+            elif name.startswith("width"):
+                wanted = share ** (int(name.removeprefix("width")) / len(self.parent.stages)) ** 2
+            elif name in ("head", "units"):
+                wanted = share if name == "head" else share**8
+            else:
+                continue
+            allowed = choices if name == "units" else [each for each in choices if each]
+            candidate[name] = min(allowed, key=lambda each: abs(each - wanted * choices[-1]))
+        return candidate
+
+
+def can_carve(architecture: MobileArchitecture, parent: MobileArchitecture) -> bool:
+    """Whether every layer of `architecture` is the leading part of one of the parent's."""
+
+    def within(stage: tuple[Block, ...], whole: tuple[Block, ...]) -> bool:
+        origins = [block.origin for block in stage]
+        if origins[0] or origins != sorted(set(origins)) or origins[-1] >= len(whole):
+            return False
+        for block in stage:
+            source = whole[block.origin]
+            cut = {name: getattr(block, name) for name in ("width", "hidden", "squeeze") if source.expands}
+            if block != replace(source, **cut) or any(cut[name] > getattr(source, name) for name in cut):
+                return False
+        return True
+
+    return (
+        all(getattr(architecture, name) == getattr(parent, name) for name in _SHARED)
+        and len(architecture.stages) == len(parent.stages)
+        and all(map(within, architecture.stages, parent.stages))
+        and architecture.head <= parent.head
+        and architecture.hidden <= parent.hidden
+    )

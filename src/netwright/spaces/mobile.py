@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from netwright.errors import NetwrightError
+
 Activation = Literal["relu", "hardswish", "silu"]
 Gate = Literal["hardsigmoid", "sigmoid"]
+MOST_RESOLUTION, MOST_CHANNELS, MOST_BLOCKS = 1024, 8192, 200
 
 
 class Cost(NamedTuple):
@@ -52,6 +55,41 @@ class MobileArchitecture:
             for block in stage:
                 yield inputs, block
                 inputs = block.width
+
+    def check(self) -> None:
+        """Refuse what cannot be built. Spaces only decode to valid ones, so this is for users' files."""
+
+        def require(name: str, value: int, least: int, most: int) -> None:
+            if not least <= value <= most:
+                raise NetwrightError(f"{name} is {value}: give a number from {least} to {most}.")
+
+        require("resolution", self.resolution, 4, MOST_RESOLUTION)
+        require("classes", self.classes, 1, 1_000_000)
+        require("hidden", self.hidden, 0, MOST_CHANNELS)
+        for name in ("stem", "head", "channels"):
+            require(name, getattr(self, name), 1, MOST_CHANNELS)
+        require("the number of blocks", sum(map(len, self.stages)), 1, MOST_BLOCKS)
+        require("the number of blocks in a stage", min(map(len, self.stages)), 1, MOST_BLOCKS)
+        for number, (inputs, block) in enumerate(self.blocks()):
+            for name, least, most in (
+                ("width", 1, MOST_CHANNELS),
+                ("hidden", 1, MOST_CHANNELS),
+                ("squeeze", 0, MOST_CHANNELS),
+                ("kernel", 1, 11),
+                ("stride", 1, 2),
+                ("origin", 0, MOST_BLOCKS),
+            ):
+                require(f"{name} of block {number}", getattr(block, name), least, most)
+            for broken, cause in (
+                (block.kernel % 2 == 0, "has an even kernel: give an odd one"),
+                (not block.expands and block.hidden != inputs, f"does not expand: set hidden to {inputs}"),
+                (
+                    block.residual and (block.stride, block.width) != (1, inputs),
+                    f"is residual: give it stride 1 and width {inputs}",
+                ),
+            ):
+                if broken:
+                    raise NetwrightError(f"Block {number} {cause}.")
 
     def cost(self) -> Cost:
         size = -(-self.resolution // 2)

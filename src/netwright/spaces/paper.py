@@ -29,7 +29,7 @@ def _per_slot(name: str, values: Sequence[int], depths: Sequence[int]) -> list[S
         starts = [sum(depths[:index]) for index in range(len(STAGES))]
     else:
         raise NetwrightError(
-            f"There are {len(values)} {name}: give {SLOTS * len(STAGES)}, or {sum(depths)} (one for each block)."
+            f"There are {len(values)} {name}: give {SLOTS * len(STAGES)}, or one a block ({sum(depths)})."
         )
     return [values[start : start + depth] for start, depth in zip(starts, depths, strict=True)]
 

@@ -14,7 +14,7 @@ RESIDENT_SHARE = 0.25  # of a GPU's free memory that one split may take; larger 
 
 @dataclass(frozen=True)
 class Augmentation:
-    smallest_area: float = 0.35  # of the image that a crop keeps
+    smallest_area: float = 0.5  # of the image that a crop keeps
     stretch: float = 0.25  # largest |log| of a crop's aspect ratio
     overhang: float = 0.0  # share of the side by which a crop may leave the image
     mirror: bool = False
@@ -39,6 +39,7 @@ class Batch:
 
     pixels: Tensor  # uint8 (n, channels, side, side)
     labels: Tensor
+    positions: Tensor  # in the `Images` that they come from
     crops: Tensor  # (n, 2, 3), from output to source coordinates, both in -1..1
     holes: Tensor | None  # (n, 3): centre x, centre y and half side, in output coordinates
     resolution: int
@@ -60,7 +61,14 @@ class Batch:
         for rows in torch.arange(len(self.labels)).tensor_split(pieces):
             part = slice(int(rows[0]), int(rows[-1]) + 1)
             holes = None if self.holes is None else self.holes[part]
-            yield Batch(self.pixels[part], self.labels[part], self.crops[part], holes, self.resolution)
+            yield Batch(
+                self.pixels[part],
+                self.labels[part],
+                self.positions[part],
+                self.crops[part],
+                holes,
+                self.resolution,
+            )
 
 
 class Images:
@@ -85,6 +93,16 @@ class Images:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def __reduce__(self) -> tuple[type["Images"], tuple[object, ...]]:
+        """Another machine gets these rows alone, and gets them on its CPU."""
+        rows, pixels = np.arange(len(self)), np.asarray(self._pixels[self.rows])
+        return Images, (pixels, self._labels[self.rows], rows, torch.device("cpu"), self.crop_fraction)
+
+    def to(self, device: torch.device) -> "Images":
+        if device == self.device:
+            return self
+        return Images(self._pixels, self._labels, self.rows, device, self.crop_fraction)
 
     def sample(self, count: int, seed: int) -> "Images":
         """At most `count` images in a random order, in which the classes take turns."""
@@ -124,4 +142,4 @@ class Images:
             holes = functional.pad(2 * draws[:, 5:] - 1, (0, 1), value=augmentation.cutout)
             holes = holes.to(self.device, non_blocking=True)
         labels = self.labels[positions.to(self.device, non_blocking=True)]
-        return Batch(self._take(positions), labels, crops, holes, resolution)
+        return Batch(self._take(positions), labels, positions, crops, holes, resolution)

@@ -17,6 +17,7 @@ from netwright.progress import progress
 from netwright.seeds import derive_seed
 from netwright.training.batches import Augmentation, Batch, Images, to_unit
 from netwright.training.checkpoint import Part, load_checkpoint, save_checkpoint
+from netwright.training.hardware import has_bfloat16
 
 CHECKPOINT_SECONDS = 120  # bounds the work that a kill loses inside a long epoch
 CURVE_IMAGES = 256  # validation images behind each point of a training curve
@@ -67,7 +68,7 @@ class Objective:
 
 def mixed_precision(device: torch.device) -> torch.autocast:
     """bf16 on a GPU that has it. On CPUs, bf16 depthwise gradients are slower than fp32 ones."""
-    enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    enabled = device.type == "cuda" and has_bfloat16(device)
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
 
 

@@ -1,0 +1,144 @@
+"""`netwright search` and `netwright train`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from netwright.errors import NetwrightError
+from netwright.pipeline.settings import METHODS, Settings
+from netwright.progress import say
+
+if TYPE_CHECKING:
+    from netwright.pipeline.result import Result
+
+LIMITS, SEARCH, TRAINING, MACHINES = "Limits, all hard", "Search", "Training", "Machines"
+INTERRUPTED = 130
+
+Data = Annotated[
+    str,
+    typer.Argument(help="Class folders, an archive, a CSV, .npz or parquet file, or a name such as digits."),
+]
+Out = Annotated[Path, Option(metavar="DIR", help="The run's folder. The same command resumes it.")]
+Weights = Annotated[
+    str | None,
+    Option(
+        metavar="SOURCE",
+        help="The parent: mobilenetv3-large (default), mobilenetv3-small, efficientnet-b0, or a file.",
+        rich_help_panel=TRAINING,
+    ),
+]
+Epochs = Annotated[
+    int | None,
+    Option(help="Of the final training. By default they follow the data.", rich_help_panel=TRAINING),
+]
+Mirror = Annotated[
+    bool | None,
+    Option(
+        help="Mirror training images. By default, only if a test finds it harmless.", rich_help_panel=TRAINING
+    ),
+]
+Seed = Annotated[int, Option(help="Decides the splits, the search and the training.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.", rich_help_panel=MACHINES)]
+Int8 = Annotated[bool, Option("--int8", help="Also write and measure model.int8.onnx.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
+
+
+def _limit(text: str) -> Any:
+    return Option(metavar="AMOUNT", help=text, rich_help_panel=LIMITS)
+
+
+def search(
+    data: Data,
+    out: Out,
+    max_madds: Annotated[str | None, _limit("Multiply-adds for one image; 30M if no limit is given.")] = None,
+    max_params: Annotated[str | None, _limit("Parameters, such as 1M.")] = None,
+    max_latency: Annotated[str | None, _limit("Time for one image on one thread, such as 3ms.")] = None,
+    latency_profile: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Another device's, from `netwright profile`.", rich_help_panel=LIMITS),
+    ] = None,
+    method: Annotated[str, Option(help=", ".join(METHODS) + ".", rich_help_panel=SEARCH)] = Settings.method,
+    evaluations: Annotated[
+        int | None, Option(help="Candidates to score. More extend a finished run.", rich_help_panel=SEARCH)
+    ] = None,
+    options: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="One of the method's settings.", rich_help_panel=SEARCH),
+    ] = None,
+    control: Annotated[
+        bool, Option("--control", help="Also run a random search, to compare with.", rich_help_panel=SEARCH)
+    ] = False,
+    reuse: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Start from that run's parent and evaluations.", rich_help_panel=SEARCH),
+    ] = None,
+    weights: Weights = None,
+    epochs: Epochs = None,
+    mirror: Mirror = None,
+    seed: Seed = Settings.seed,
+    device: Device = Settings.device,
+    workers: Annotated[
+        int | None, Option(help="Candidates to evaluate side by side.", rich_help_panel=MACHINES)
+    ] = None,
+    ray: Annotated[
+        str | None, Option(metavar="local|ADDRESS", help="Run the workers on Ray.", rich_help_panel=MACHINES)
+    ] = None,
+    int8: Int8 = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find, train and export a classifier for DATA within a budget."""
+    arguments = dict(locals(), options=dict(map(_setting, options or ())))
+    from netwright.pipeline import api
+
+    del arguments["as_json"]
+    with _resumable():
+        _show(api.search(**arguments), as_json)
+
+
+def train(
+    architecture: Annotated[Path, typer.Argument(metavar="ARCH.json", help="An architecture file.")],
+    data: Data,
+    out: Out,
+    weights: Weights = None,
+    epochs: Epochs = None,
+    mirror: Mirror = None,
+    seed: Seed = Settings.seed,
+    device: Device = Settings.device,
+    int8: Int8 = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train and export a given architecture on DATA."""
+    arguments = dict(locals())
+    from netwright.pipeline import api
+
+    del arguments["as_json"]
+    with _resumable():
+        _show(api.train(**arguments), as_json)
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not (name and equals and value):
+        raise NetwrightError(f"Cannot read --set {text!r}: write it as NAME=VALUE.")
+    name = name.replace("-", "_")
+    with suppress(ValueError):
+        return name, json.loads(value.lower())
+    return name, value
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say("Stopped. Repeat the same command to resume from here.")
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def _show(result: "Result", as_json: bool) -> None:
+    print(json.dumps(dict(result), indent=2) if as_json else "\n" + result.summary())

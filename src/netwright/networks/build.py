@@ -1,0 +1,19 @@
+"""From an architecture of either kind to its module."""
+
+import torch
+
+from netwright.networks.mobile import MobileNet
+from netwright.networks.wired import WiredNet
+from netwright.spaces.architectures import Architecture
+from netwright.spaces.mobile import MobileArchitecture
+
+Network = MobileNet | WiredNet
+
+
+def build(architecture: Architecture, seed: int = 0) -> Network:
+    """Untrained, with weights that depend on `seed` alone."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        if isinstance(architecture, MobileArchitecture):
+            return MobileNet(architecture)
+        return WiredNet(architecture)

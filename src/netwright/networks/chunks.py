@@ -1,0 +1,52 @@
+"""Inference in pieces small enough to stay in the CPU's cache."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from netwright.networks.mobile import ConvNorm, MBConv, MobileNet, pool
+
+BATCH = 64  # images that go through the late layers together
+CHUNK_BYTES = 8 << 20
+
+
+def chunked(inputs: Tensor, growth: float = 1) -> Sequence[Tensor]:
+    """Split a batch that is about to grow `growth` times. A GPU is faster on the whole of it."""
+    if not inputs.is_cpu:
+        return [inputs]
+    return inputs.tensor_split(min(len(inputs), math.ceil(inputs.nbytes * growth / CHUNK_BYTES)))
+
+
+def growth(layer: nn.Module | None) -> float:
+    """How much larger a layer's widest activation is than its input."""
+    if isinstance(layer, MBConv):
+        return growth(layer.expand)
+    if isinstance(layer, ConvNorm):
+        return layer.conv.out_channels / layer.conv.in_channels / layer.conv.stride[0] ** 2
+    return 1
+
+
+def apply_chunked(function: Callable[[Tensor], Tensor], inputs: Tensor, growth: float = 1) -> Tensor:
+    outputs = [function(chunk) for chunk in chunked(inputs, growth)]
+    return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
+
+
+def run_layers(layers: Sequence[nn.Module], inputs: Tensor) -> Tensor:
+    """Early layers run on a few images at a time, and late ones, whose maps are small, on many."""
+    if not layers:
+        return inputs
+    # Each chunk goes on to the next halving of the maps, while it is still in the cache.
+    strided = (at for at, layer in enumerate(layers) if isinstance(layer, MBConv) and layer.strided)
+    count = next(strided, len(layers) - 1) + 1
+    widest = max(growth(layer) for layer in layers[:count])
+    return run_layers(layers[count:], apply_chunked(nn.Sequential(*layers[:count]), inputs, widest))
+
+
+@torch.no_grad()
+def run_network(model: MobileNet, batches: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+    """Pooled features and logits, in fp32, for batches of images in 0..1."""
+    layers, dtype = [model.standardise, model.stem, *model.blocks, model.head], model.classifier.weight.dtype
+    pooled = torch.cat([pool(run_layers(layers, images.to(dtype))) for images in batches])
+    return pooled.float(), model.classifier(model.embed(pooled)).float()

@@ -1,0 +1,139 @@
+"""`netwright.search`, `train` and `load`. The commands of the same names call these."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from netwright.data.dataset import survey
+from netwright.data.sources import Source
+from netwright.errors import NetwrightError
+from netwright.pipeline.result import Result
+from netwright.pipeline.run import WEIGHTS_FILE, Run
+from netwright.pipeline.settings import GIVEN, Settings, require_same
+from netwright.spaces.architectures import from_document, read_architecture
+from netwright.units import parse_count, parse_milliseconds
+
+if TYPE_CHECKING:
+    from torch import nn
+
+PathLike = str | os.PathLike[str]
+DEFAULT_LIMIT = "30M"
+
+
+def search(
+    data: Source,
+    *,
+    out: PathLike,
+    max_madds: str | float | None = None,
+    max_params: str | float | None = None,
+    max_latency: str | float | None = None,
+    latency_profile: PathLike | None = None,
+    method: str = Settings.method,
+    weights: PathLike | None = None,
+    evaluations: int | None = None,
+    epochs: int | None = None,
+    seed: int = Settings.seed,
+    device: str = Settings.device,
+    workers: int | None = None,
+    ray: str | None = None,
+    reuse: PathLike | None = None,
+    mirror: bool | None = None,
+    control: bool = False,
+    int8: bool = False,
+    options: Mapping[str, Any] | None = None,
+) -> Result:
+    """Find, train and export a classifier for `data` within the limits. The same call resumes a run.
+
+    The arguments are the options of `netwright search`; `options` is its `--set`.
+    """
+    if method not in ("renas", "henas-paper") and (max_madds, max_params, max_latency) == (None,) * 3:
+        max_madds = DEFAULT_LIMIT  # the papers' methods have no budget unless they are given one
+    settings = Settings(
+        method=method,
+        max_madds=None if max_madds is None else parse_count(max_madds),
+        max_params=None if max_params is None else parse_count(max_params),
+        max_latency=None if max_latency is None else parse_milliseconds(max_latency),
+        latency_profile=None if latency_profile is None else _path(latency_profile),
+        weights=None if weights is None else str(_path(weights)),
+        evaluations=evaluations,
+        epochs=epochs,
+        seed=seed,
+        device=str(device),
+        workers=workers,
+        ray=ray,
+        reuse=None if reuse is None else _path(reuse),
+        mirror=mirror,
+        control=control,
+        int8=int8,
+        options=dict(options or {}),
+    )
+    return _run(data, out, settings)
+
+
+def train(
+    architecture: PathLike | Mapping[str, Any],
+    data: Source,
+    *,
+    out: PathLike,
+    weights: PathLike | None = None,
+    epochs: int | None = None,
+    seed: int = Settings.seed,
+    device: str = Settings.device,
+    mirror: bool | None = None,
+    int8: bool = False,
+) -> Result:
+    """Train and export a given architecture: a file, a run's folder, or the mapping in such a file."""
+    shape = (
+        from_document(architecture)
+        if isinstance(architecture, Mapping)
+        else read_architecture(_path(architecture))
+    )
+    settings = Settings(
+        method=GIVEN,
+        architecture=replace(
+            shape, classes=1
+        ),  # the data decides, so that this is no part of the run's identity
+        weights=None if weights is None else str(_path(weights)),
+        epochs=epochs,
+        seed=seed,
+        device=str(device),
+        mirror=mirror,
+        int8=int8,
+    )
+    return _run(data, out, settings)
+
+
+def load(folder: PathLike) -> "nn.Module":
+    """A finished run's network in evaluation mode: float NCHW images in 0..1 in, logits out.
+
+    `model.classes` names the logits, and `model.architecture.resolution` is the images' side.
+    """
+    from netwright.networks.build import build
+    from netwright.training.checkpoint import load_tensors
+
+    path = _path(folder) / WEIGHTS_FILE
+    if not path.is_file():
+        raise NetwrightError(f"There is no {path}: give the folder of a finished run.")
+    model = build(read_architecture(path.parent))
+    tensors, notes = load_tensors(path)
+    model.load_state_dict(tensors)
+    model.classes = notes["classes"]
+    return model.eval()
+
+
+def _path(path: PathLike) -> Path:
+    return Path(path).expanduser()
+
+
+def _run(source: Source, out: PathLike, settings: Settings) -> Result:
+    run = Run(_path(out))
+    run.require_usable()
+    if run.begun():
+        require_same(run.get("settings"), settings.identity(), run.folder)
+    data = survey(source)
+    from netwright.pipeline.execute import execute  # only now, so that those mistakes do not wait for torch
+
+    execute(source, data, run, settings)
+    return Result(run.folder)

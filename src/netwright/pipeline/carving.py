@@ -1,0 +1,103 @@
+"""The main job: adapt a parent, search what can be carved from it, and train the winner and a stock rival."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from netwright.data.dataset import Survey
+from netwright.evaluators.carved_score import SCORE_NAME, CarvedScore
+from netwright.execution.local import Evaluate
+from netwright.networks.weights import identify, load_pretrained
+from netwright.pipeline import plan as defaults
+from netwright.pipeline.job import Job
+from netwright.pipeline.limits import Limits
+from netwright.pipeline.parent import AdaptedParent, require_colour
+from netwright.pipeline.plan import Plan
+from netwright.pipeline.reuse import earlier_trials
+from netwright.pipeline.searching import Problem, search_and_train
+from netwright.pipeline.settings import Settings
+from netwright.pipeline.stock import obtainable, stock_resolutions, train_stock
+from netwright.spaces.carved import CarvedSpace
+from netwright.spaces.parents import LARGE, PARENTS
+from netwright.studies.methods import make_strategy
+from netwright.training.hardware import bfloat16_agrees, has_bfloat16
+
+EVALUATIONS = 64
+SCORING_IMAGES, SCORING_PER_CLASS, MOST_SCORING = 384, 4, 2048
+LEAST_LOAD = 0.9  # a candidate that leaves more of the budget unused hardly ever wins
+
+
+@dataclass(frozen=True)
+class Carving:
+    settings: Settings
+
+    @property
+    def source(self) -> str:
+        return self.settings.weights or LARGE.name
+
+    def plan(self, data: Survey, limits: Limits, gpu: bool) -> Plan:
+        make_strategy(self.settings.method, self.settings.options)
+        require_colour(data)
+        parent = identify(self.source)
+        shape = replace(parent.architecture, classes=len(data.classes))
+        lowest = CarvedSpace(shape, (defaults.SMALLEST_RESOLUTION,))
+        limits.require_room(lowest.decode(lowest.extreme(largest=False)))
+        load_pretrained(self.source)
+        stock = obtainable(
+            stock_resolutions(data, limits), {parent.name: self.source}, Path(self.source).is_file()
+        )
+        resolutions = defaults.carving_resolutions(data, shape, limits)
+        space = CarvedSpace(shape, tuple(resolutions))
+        madds = max(space.decode(each).cost().madds for each in _first_guesses(space, limits))
+        return Plan(
+            side=defaults.decoded_side(data, max(*resolutions, *stock.values(), 0)),
+            crop_fraction=defaults.crop_fraction(data),
+            epochs=self.settings.epochs or defaults.final_epochs(data, madds, gpu),
+            resolutions=resolutions,
+            parent_epochs=min(defaults.parent_epochs(data, gpu), self.settings.epochs or 1000),
+            stock=stock,
+            details={"parent": parent.name},
+        )
+
+    def run(self, job: Job) -> None:
+        name, classes = job.plan.details["parent"], len(job.dataset.classes)
+        space = CarvedSpace(replace(PARENTS[name].architecture, classes=classes), tuple(job.plan.resolutions))
+        parent = AdaptedParent(job, self.source)
+
+        def evaluator() -> Callable[[torch.device], Evaluate]:
+            count = min(MOST_SCORING, max(SCORING_IMAGES, SCORING_PER_CLASS * classes))
+            scoring = job.validation.sample(count, job.seed("scoring"))
+            rounds = job.run.once(
+                "bfloat16",
+                lambda: has_bfloat16(job.device) and bfloat16_agrees(parent.model, scoring.sample(128, 0)),
+            )
+            dtype = torch.bfloat16 if rounds else torch.float32
+            portable = copy.deepcopy(parent.model).cpu()
+            return partial(CarvedScore, space.decode, portable, parent.calibration, scoring, dtype)
+
+        problem = Problem(
+            space,
+            SCORE_NAME,
+            evaluator,
+            parent.start,
+            self.settings.evaluations or EVALUATIONS,
+            least_load=LEAST_LOAD,
+            first_guesses=() if self.settings.method == "random" else _first_guesses(space, job.limits),
+            earlier=earlier_trials(job, space),
+        )
+        search_and_train(job, problem)
+        train_stock(job, {name: self.source})
+
+
+def _first_guesses(space: CarvedSpace, limits: Limits) -> list[dict[str, int]]:
+    """At each resolution, the widest evenly thinned parent that fits."""
+    guesses = []
+    for resolution in space.resolutions:
+        thinned = [space.uniform(resolution, percent / 100) for percent in range(100, 0, -2)]
+        thinned.append(space.extreme(largest=False) | {"resolution": resolution})
+        guesses.append(next(each for each in thinned if limits.load(space.decode(each)) <= 1))
+    return guesses

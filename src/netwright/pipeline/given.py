@@ -1,0 +1,59 @@
+"""`netwright train`: the user's own architecture, from the best start that there is for it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from netwright.data.dataset import Survey
+from netwright.errors import NetwrightError
+from netwright.networks.weights import identify, load_pretrained
+from netwright.pipeline import plan as defaults
+from netwright.pipeline.job import Job
+from netwright.pipeline.limits import Limits
+from netwright.pipeline.parent import AdaptedParent
+from netwright.pipeline.plan import Plan
+from netwright.pipeline.settings import Settings
+from netwright.pipeline.wiring import from_scratch, wiring_plan
+from netwright.progress import say
+from netwright.spaces.architectures import Architecture
+from netwright.spaces.carved import can_carve
+from netwright.spaces.mobile import MobileArchitecture
+from netwright.spaces.parents import PARENTS
+
+TITLE = "the given network"
+
+
+@dataclass(frozen=True)
+class Given:
+    settings: Settings
+    architecture: Architecture
+
+    def _parent(self, shape: Architecture) -> str | None:
+        """The pretrained network that `shape` can be carved from."""
+        weights = self.settings.weights
+        for parent in [identify(weights)] if weights else PARENTS.values():
+            if isinstance(shape, MobileArchitecture) and can_carve(shape, parent.architecture):
+                load_pretrained(weights or parent.name)
+                return parent.name
+        if weights:
+            raise NetwrightError(
+                f"This architecture cannot take weights from {weights}: leave --weights out."
+            )
+        return None
+
+    def plan(self, data: Survey, limits: Limits, gpu: bool) -> Plan:
+        shape = replace(self.architecture, classes=len(data.classes), channels=data.channels)
+        framing = defaults.decoded_side(data, shape.resolution), defaults.crop_fraction(data)
+        if (parent := self._parent(shape)) is None:
+            say("No pretrained network has this shape, so it is trained from scratch.")
+            return Plan(*framing, wiring_plan(data, limits, gpu, self.settings).epochs)
+        epochs = self.settings.epochs or defaults.final_epochs(data, shape.cost().madds, gpu)
+        parent_epochs = min(defaults.parent_epochs(data, gpu), epochs)
+        return Plan(*framing, epochs, [shape.resolution], parent_epochs, details={"parent": parent})
+
+    def run(self, job: Job) -> None:
+        shape = replace(self.architecture, classes=len(job.dataset.classes), channels=job.dataset.channels)
+        if isinstance(shape, MobileArchitecture) and (name := job.plan.details.get("parent")):
+            parent = AdaptedParent(job, self.settings.weights or name)
+            job.trained("searched", TITLE, shape, partial(parent.start, shape))
+        else:
+            job.trained("searched", TITLE, shape, partial(from_scratch, job, shape))

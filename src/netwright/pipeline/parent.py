@@ -1,0 +1,109 @@
+"""The pretrained parent, fine-tuned on the user's images: what candidates are carved from and taught by."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from netwright.data.dataset import Survey
+from netwright.errors import NetwrightError
+from netwright.evaluators.carve import Carver
+from netwright.evaluators.carved_score import logits
+from netwright.evaluators.ordering import ordered
+from netwright.files import write_bytes
+from netwright.networks.mobile import MobileNet, channels_last, folded
+from netwright.networks.unfold import unfolded
+from netwright.networks.weights import load_pretrained
+from netwright.pipeline.job import Job, Start
+from netwright.pipeline.run import Run
+from netwright.spaces.architectures import from_document, to_document
+from netwright.spaces.mobile import MobileArchitecture
+from netwright.training.adapt import freeze_early_stages, with_new_classifier
+from netwright.training.batches import Images, to_unit
+from netwright.training.checkpoint import load_tensors, save_tensors
+from netwright.training.distil import Distillation
+from netwright.training.fit import Recipe, fit
+
+PARENT_FILE = "parent.safetensors"
+CALIBRATION_IMAGES, CALIBRATION_PER_CLASS, MOST_CALIBRATION = 512, 8, 2048
+STATISTICS_PIXELS = 3_000_000  # of the images behind the channel order and new batch norms
+STUDENT_RATE = 1.5e-3
+
+
+def require_colour(data: Survey) -> None:
+    if data.channels != 3:
+        raise NetwrightError(
+            f"No pretrained network takes images of {data.channels} channels: use --method renas."
+        )
+
+
+@dataclass(frozen=True)
+class AdaptedParent:
+    job: Job
+    source: str  # of the pretrained weights
+
+    @property
+    def resolution(self) -> int:
+        return max(self.job.plan.resolutions)
+
+    @cached_property
+    def calibration(self) -> Images:
+        count = max(CALIBRATION_IMAGES, CALIBRATION_PER_CLASS * len(self.job.dataset.classes))
+        return self.job.train.sample(min(count, MOST_CALIBRATION), self.job.seed("calibration"))
+
+    @cached_property
+    def model(self) -> MobileNet:
+        """Folded, and with its channels in order. Always read from its file, as a resumed run reads it."""
+        job = self.job
+        path, checkpoint = job.run.network_file(PARENT_FILE), job.run.network_file("parent.checkpoint")
+        if job.run.get("parent") is None and job.settings.reuse:
+            self._copy(Run.existing(job.settings.reuse), path)
+        architecture = from_document(
+            job.run.once("parent", lambda: self._adapt(path, checkpoint))["architecture"]
+        )
+        assert isinstance(architecture, MobileArchitecture)
+        checkpoint.unlink(missing_ok=True)
+        model = folded(MobileNet(architecture))
+        model.load_state_dict(load_tensors(path)[0])
+        channels_last(model, job.device)
+        return model
+
+    def start(self, architecture: MobileArchitecture) -> Start:
+        """`architecture` carved from the parent, and set to be trained with the parent as its teacher."""
+        carver = Carver(self.model, self.calibration, logits(self.model, self.calibration))
+        student = unfolded(carver.carve(architecture), self._some_images(architecture.resolution))
+        return self.teach(student)
+
+    def teach(self, student: MobileNet) -> Start:
+        job = self.job
+        objective = Distillation(self.model, self.resolution, student, job.train, self.calibration)
+        return Start(
+            student, Recipe(job.plan.epochs, STUDENT_RATE, augmentation=job.augmentation()), objective
+        )
+
+    def _some_images(self, resolution: int) -> torch.Tensor:
+        return to_unit(next(self.calibration.centred(resolution, STATISTICS_PIXELS // resolution**2 + 2)))
+
+    def _copy(self, earlier: Run, path: Path) -> None:
+        write_bytes(path, earlier.network_file(PARENT_FILE).read_bytes())
+        self.job.run.put({name: earlier.get(name) for name in ("parent", "mirror")})
+
+    def _adapt(self, path: Path, checkpoint: Path) -> dict[str, object]:
+        job, (_, source) = self.job, load_pretrained(self.source)
+        classes = len(job.dataset.classes)
+        model = with_new_classifier(source, classes, self.resolution, job.train, job.seed("probe"))
+        freeze_early_stages(model)
+        curve = fit(
+            model,
+            job.train,
+            Recipe(job.plan.parent_epochs, augmentation=job.augmentation(tested=False)),
+            resolution=self.resolution,
+            seed=job.seed("parent"),
+            label="Adapting the parent",
+            checkpoint=checkpoint,
+        )
+        job.test_mirroring(model, self.resolution)
+        middle = job.plan.resolutions[(len(job.plan.resolutions) - 1) // 2]
+        save_tensors(path, ordered(model, self._some_images(middle)).state_dict(), {})
+        return {"architecture": to_document(model.architecture), "curve": [asdict(each) for each in curve]}

@@ -1,0 +1,115 @@
+"""A run's folder: one database of facts, one writer, and the files that the facts describe."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+
+from netwright.errors import NetwrightError
+
+FORMAT = 1
+DATABASE, CONTROL_DATABASE, LOCK, NETWORKS = "run.db", "control.db", "run.lock", "networks"
+RESULT_FILE, WEIGHTS_FILE, REPORT_FILE = "result.json", "model.safetensors", "report.html"
+_LITTER = {LOCK, ".DS_Store", "Thumbs.db", "desktop.ini"}
+
+Value = TypeVar("Value")
+
+
+class Run:
+    """Facts are JSON values by name. A stage writes its files first and its fact last."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.database = folder, folder / DATABASE
+
+    @classmethod
+    def existing(cls, folder: Path) -> "Run":
+        run = cls(folder)
+        if not run.begun():
+            raise NetwrightError(f"{folder} holds no run: give the folder that was passed to --out.")
+        return run
+
+    def begun(self) -> bool:
+        """Whether the folder holds a run, which must be one that this version can read."""
+        version = self.get("format")
+        if version not in (None, FORMAT):
+            raise NetwrightError(
+                f"{self.folder} has run format {version}, and this version reads {FORMAT}: upgrade Netwright."
+            )
+        return version is not None
+
+    def require_usable(self) -> None:
+        """Refuse, before anything is written, a folder that is neither empty nor a run's."""
+        if self.begun():
+            return
+        if file := next((each for each in (self.folder, *self.folder.parents) if each.is_file()), None):
+            raise NetwrightError(f"{file} is a file: give --out a new or empty folder.")
+        # A database with no tables but ours is what a kill in the first moment leaves.
+        ours = _LITTER | ({DATABASE, f"{DATABASE}-journal"} if self._tables() <= {"facts"} else set())
+        if other := min((each.name for each in self.folder.glob("*") if each.name not in ours), default=None):
+            raise NetwrightError(
+                f"{self.folder} holds other files, such as {other!r}: give --out a new or empty folder."
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system drops the lock with its process, so a kill leaves none behind."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.folder / LOCK).acquire(timeout=0)
+        except Timeout:
+            raise NetwrightError(
+                f"Another process is working in {self.folder}: wait for it, or give another --out."
+            ) from None
+        with held:
+            yield
+
+    def network_file(self, name: str) -> Path:
+        (self.folder / NETWORKS).mkdir(exist_ok=True)
+        return self.folder / NETWORKS / name
+
+    def get(self, name: str, default: Any = None) -> Any:
+        if "facts" not in self._tables():
+            return default
+        with self._connected() as connection:
+            row = connection.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
+        return json.loads(row[0]) if row else default
+
+    def put(self, facts: Mapping[str, Any]) -> None:
+        """All of them or none."""
+        rows = [(name, json.dumps(value)) for name, value in {"format": FORMAT, **facts}.items()]
+        with self._connected() as connection:
+            connection.execute(
+                "CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)"
+            )
+            connection.executemany("REPLACE INTO facts VALUES (?, ?)", rows)
+
+    def once(self, name: str, compute: Callable[[], Value]) -> Value:
+        """The stored fact, computed first if there is none. It always comes back as JSON holds it."""
+        if self.get(name) is None:
+            self.put({name: compute()})
+        return self.get(name)
+
+    def _tables(self) -> set[str]:
+        if not self.database.is_file():
+            return set()
+        with self._connected() as connection:
+            return {
+                name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+            }
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self.database, timeout=30)) as connection, connection:
+                yield connection
+        except sqlite3.OperationalError as error:
+            raise NetwrightError(
+                f"Cannot use {self.database} ({error}): free some space or mend its permissions, "
+                "then repeat the command to resume."
+            ) from error
+        except sqlite3.DatabaseError as error:
+            raise NetwrightError(f"{self.database} is no run's database: give another folder.") from error

@@ -1,0 +1,103 @@
+"""What the user asked for, checked, and the part of it that a resumed run must share."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from netwright.errors import NetwrightError
+from netwright.spaces.architectures import Architecture, digest
+
+METHODS = ("henas", "henas-paper", "renas", "evolution", "random")
+GIVEN = "given"  # the method of a run that trains the user's own architecture
+RANGES = {"evaluations": (1, 1_000_000), "epochs": (1, 100_000), "seed": (0, 2**63 - 1), "workers": (1, 4096)}
+# These change where or how much is computed, but nothing that has been computed already.
+FREE_ON_RESUME = ("evaluations", "device", "workers", "ray", "control", "int8")
+NOT_FOR_RENAS = ("max_latency", "latency_profile", "weights", "evaluations", "workers", "ray", "reuse")
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str = "henas"
+    max_madds: int | None = None
+    max_params: int | None = None
+    max_latency: float | None = None  # milliseconds
+    latency_profile: Path | None = None
+    weights: str | None = None
+    evaluations: int | None = None
+    epochs: int | None = None
+    seed: int = 0
+    device: str = "auto"
+    workers: int | None = None
+    ray: str | None = None
+    reuse: Path | None = None
+    mirror: bool | None = None
+    control: bool = False
+    int8: bool = False
+    options: Mapping[str, Any] = field(default_factory=dict)
+    architecture: Architecture | None = None
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS and self.architecture is None:
+            raise NetwrightError(f"There is no method {self.method!r}: use one of {', '.join(METHODS)}.")
+        for name, (least, most) in RANGES.items():
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Integral) and least <= int(value) <= most):
+                raise NetwrightError(
+                    f"{flag(name)} is {value!r}: give a whole number from {least} to {most:,}."
+                )
+        for name in NOT_FOR_RENAS if self.method == "renas" else ():
+            if getattr(self, name) is not None:
+                raise NetwrightError(f"{flag(name)} does not apply to --method renas: leave it out.")
+        if self.latency_profile and self.max_latency is None:
+            raise NetwrightError("--latency-profile needs a limit to apply: add --max-latency.")
+
+    def identity(self) -> dict[str, Any]:
+        """Files count by their content and `reuse` by its presence, so that they may be moved."""
+        identity = {name: value for name, value in vars(self).items() if name not in FREE_ON_RESUME}
+        for name in ("weights", "latency_profile"):
+            if identity[name] and Path(identity[name]).is_file():
+                with Path(identity[name]).open("rb") as file:
+                    identity[name] = f"file {hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
+        return identity | {
+            "latency_profile": identity["latency_profile"] and str(identity["latency_profile"]),
+            "reuse": self.reuse and "given",
+            "options": ", ".join(f"{name}={value}" for name, value in sorted(self.options.items())) or None,
+            "architecture": self.architecture and digest(self.architecture),
+        }
+
+    def arguments(self) -> list[str]:
+        """The options of a command that asks for the same."""
+        words = []
+        for name, value in vars(self).items():
+            if name == "options":
+                words += [word for key, each in value.items() for word in ("--set", f"{key}={each}")]
+            elif name == "architecture" or value == GIVEN or value == getattr(Settings, name):
+                continue
+            elif isinstance(value, bool):
+                words.append(flag(name if value else f"no_{name}"))
+            else:
+                words += [flag(name), str(value)]
+        return words
+
+
+def flag(name: str) -> str:
+    return {"options": "--set", "architecture": "architecture"}.get(name, "--" + name.replace("_", "-"))
+
+
+def require_same(stored: Mapping[str, Any], given: Mapping[str, Any], folder: Path) -> None:
+    def shown(value: Any) -> str:
+        return "not set" if value is None else str(value)
+
+    changes = [
+        f"{flag(name)} was {shown(stored.get(name))} and is now {shown(value)}"
+        for name, value in given.items()
+        if stored.get(name) != value
+    ]
+    if changes:
+        raise NetwrightError(
+            f"{folder} holds a run with other settings ({'; '.join(changes)}): "
+            "repeat its command to resume it, or give another --out."
+        )

@@ -1,0 +1,92 @@
+"""The baseline: the best stock network within the same limits, fine-tuned as long as the searched one."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+from torch.nn import functional
+
+from netwright.data.dataset import Survey
+from netwright.errors import NetwrightError
+from netwright.networks.weights import load_pretrained
+from netwright.pipeline.job import Job, Start
+from netwright.pipeline.limits import Limits
+from netwright.pipeline.plan import SMALLEST_RESOLUTION, largest_resolution
+from netwright.progress import say
+from netwright.spaces.mobile import MobileArchitecture
+from netwright.spaces.parents import PARENTS, STOCK
+from netwright.training.adapt import with_new_classifier
+from netwright.training.fit import Recipe, fit, predict
+
+RESOLUTION_STEP = 4
+TRIAL_SHARE = 1 / 6  # of the epochs, for choosing between the stock networks
+
+
+def _shaped(name: str, classes: int, resolution: int) -> MobileArchitecture:
+    return replace(PARENTS[name].architecture, classes=classes, resolution=resolution)
+
+
+def stock_resolutions(data: Survey, limits: Limits) -> dict[str, int]:
+    """The highest resolution at which each stock network fits, if any does."""
+    every = range(SMALLEST_RESOLUTION, largest_resolution(data) + 1, RESOLUTION_STEP)
+    return {
+        parent.name: max(fitting)
+        for parent in STOCK
+        if (
+            fitting := [
+                each for each in every if limits.load(_shaped(parent.name, len(data.classes), each)) <= 1
+            ]
+        )
+    }
+
+
+def obtainable(stock: dict[str, int], sources: dict[str, str], offline: bool) -> dict[str, int]:
+    """Fetch the weights now, not after the search. A user with local weights may have no network."""
+    kept = {}
+    for name, resolution in stock.items():
+        try:
+            load_pretrained(sources.get(name, name))
+            kept[name] = resolution
+        except NetwrightError:
+            if not offline:
+                raise
+            say(f"{PARENTS[name].title} cannot be downloaded, so the result is not compared with it.")
+    return kept
+
+
+def train_stock(job: Job, sources: dict[str, str]) -> None:
+    """`sources` has the user's own file for a stock network, where they gave one."""
+    classes, entrants = len(job.dataset.classes), {}
+    for name, highest in job.plan.stock.items():
+        lower = range(highest, SMALLEST_RESOLUTION - 1, -RESOLUTION_STEP)
+        if shape := next(filter(job.is_fast_enough, (_shaped(name, classes, each) for each in lower)), None):
+            entrants[name] = shape
+
+    def start(name: str, epochs: int) -> Start:
+        _, source = load_pretrained(sources.get(name, name))
+        model = with_new_classifier(source, classes, entrants[name].resolution, job.train, job.seed("probe"))
+        return Start(model, Recipe(epochs, augmentation=job.augmentation()))
+
+    def trial_loss(name: str) -> float:
+        model, recipe, _ = start(name, math.ceil(TRIAL_SHARE * job.plan.epochs))
+        resolution, label = entrants[name].resolution, f"Trying {PARENTS[name].title}"
+        checkpoint = job.run.network_file(f"{name}-trial.checkpoint")
+        fit(
+            model,
+            job.train,
+            recipe,
+            resolution=resolution,
+            seed=job.seed("trial"),
+            label=label,
+            checkpoint=checkpoint,
+        )
+        return float(
+            functional.cross_entropy(predict(model, job.validation, resolution), job.validation.labels)
+        )
+
+    if not entrants:
+        return
+    best = next(iter(entrants))
+    if len(entrants) > 1:
+        best = min(entrants, key=lambda name: job.run.once(f"trial/{name}", partial(trial_loss, name)))
+    job.trained("stock", PARENTS[best].title, entrants[best], partial(start, best, job.plan.epochs))

@@ -1,0 +1,70 @@
+"""ReNAS: search wiring and operations, then train the result from scratch. No pretrained weight is read."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+from netwright.data.dataset import Survey
+from netwright.networks.build import build
+from netwright.pipeline.job import Job, Start
+from netwright.pipeline.limits import Limits
+from netwright.pipeline.plan import Plan, crop_fraction, decoded_side
+from netwright.pipeline.settings import Settings
+from netwright.renas.derive import random_architecture
+from netwright.renas.plan import WiringPlan, plan_wiring
+from netwright.renas.recipe import retraining_recipe
+from netwright.renas.search import search_wiring
+from netwright.spaces.architectures import Architecture, from_document, to_document
+
+CUTOUT, CUTOUT_FROM_EPOCHS = 0.4, 40  # a short run underfits as it is
+
+
+def from_scratch(job: Job, architecture: Architecture) -> Start:
+    epochs = job.plan.epochs
+    augmentation = replace(job.augmentation(), cutout=CUTOUT if epochs >= CUTOUT_FROM_EPOCHS else 0)
+    return Start(
+        build(architecture, job.seed("weights")), retraining_recipe(epochs, augmentation, len(job.train))
+    )
+
+
+def wiring_plan(data: Survey, limits: Limits, gpu: bool, settings: Settings) -> WiringPlan:
+    return plan_wiring(
+        classes=len(data.classes),
+        channels=data.channels,
+        native_side=data.native_side,
+        train_images=max(1, round(0.7 * data.images)),
+        max_madds=limits.madds,
+        max_params=limits.params,
+        gpu=gpu,
+        options=settings.options,
+        epochs=settings.epochs,
+    )
+
+
+@dataclass(frozen=True)
+class Wiring:
+    settings: Settings
+
+    def plan(self, data: Survey, limits: Limits, gpu: bool) -> Plan:
+        plan = wiring_plan(data, limits, gpu, self.settings)
+        return Plan(
+            decoded_side(data, plan.resolution), crop_fraction(data), plan.epochs, details=asdict(plan)
+        )
+
+    def run(self, job: Job) -> None:
+        plan, checkpoint = WiringPlan(**job.plan.details), job.run.network_file("wiring.checkpoint")
+
+        def search() -> dict[str, Any]:
+            augmentation, seed = job.augmentation(tested=False), job.seed("wiring")
+            found = search_wiring(
+                plan, job.train, job.validation, augmentation=augmentation, seed=seed, checkpoint=checkpoint
+            )
+            job.test_mirroring(found.network, plan.resolution)
+            return {"architecture": to_document(found.architecture), "probabilities": found.probabilities}
+
+        winner = from_document(job.run.once("wiring", search)["architecture"])
+        checkpoint.unlink(missing_ok=True)
+        job.trained("searched", "the searched network", winner, partial(from_scratch, job, winner))
+        if self.settings.control:
+            lucky = random_architecture(plan, job.seed("control"))
+            job.trained("control", "a randomly wired network", lucky, partial(from_scratch, job, lucky))

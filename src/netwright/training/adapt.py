@@ -1,0 +1,44 @@
+"""Point a pretrained network at the user's classes."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from netwright.networks.chunks import run_network
+from netwright.networks.mobile import ConvNorm, MobileNet, channels_last, folded
+from netwright.networks.regression import refit
+from netwright.training.batches import Images, to_unit
+
+PROBE_IMAGES, PROBE_IMAGES_PER_CLASS = 512, 10
+FROZEN_STAGES = 3
+
+
+@torch.no_grad()
+def with_new_classifier(
+    source: MobileNet, classes: int, resolution: int, train: Images, seed: int
+) -> MobileNet:
+    """A copy whose classifier is a linear probe, so that the first gradients do not wreck good features."""
+    model = MobileNet(replace(source.architecture, classes=classes, resolution=resolution))
+    kept = {name: each for name, each in source.state_dict().items() if not name.startswith("classifier")}
+    model.load_state_dict(kept, strict=False)
+    channels_last(model.eval(), train.device)
+    sample = train.sample(max(PROBE_IMAGES, PROBE_IMAGES_PER_CLASS * classes), seed)
+    pooled, _ = run_network(folded(model), map(to_unit, sample.centred(resolution)))
+    targets = functional.one_hot(sample.labels, classes) * math.log(10 * classes)
+    weight, bias = refit(model.embed(pooled), targets, None)
+    model.classifier.weight.copy_(weight)
+    model.classifier.bias.copy_(bias)
+    return model
+
+
+def freeze_early_stages(model: MobileNet) -> None:
+    """They take over half of a training step, and edges and textures need little adapting."""
+    count = sum(map(len, model.architecture.stages[:FROZEN_STAGES]))
+    early = nn.ModuleList([model.stem, *list(model.blocks)[:count]])
+    for layer in early.modules():
+        if isinstance(layer, ConvNorm):
+            layer.fold()
+    early.requires_grad_(False)

@@ -1,0 +1,63 @@
+"""Train a student on its teacher's answers and pooled features, as well as on the labels."""
+
+from collections.abc import Iterator
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from netwright.networks.chunks import run_network
+from netwright.networks.mobile import MobileNet, folded
+from netwright.networks.regression import refit
+from netwright.progress import progress
+from netwright.training.batches import Batch, Images, to_unit
+from netwright.training.checkpoint import Part
+from netwright.training.fit import Objective
+
+TEACHER_SHARE, TEMPERATURE, FEATURE_WEIGHT = 0.5, 2.0, 3.0
+MOST_REMEMBERED_BYTES = 1 << 29
+
+
+class Distillation(Objective):
+    """On a CPU the teacher answers once for each image, which costs one pass and not one an epoch."""
+
+    def __init__(
+        self, teacher: MobileNet, resolution: int, student: MobileNet, train: Images, sample: Images
+    ) -> None:
+        """`teacher` is folded and sees images at `resolution`; `sample` starts the feature adapter."""
+        self.teacher, self.resolution = teacher, resolution
+        own, _ = run_network(folded(student), map(to_unit, sample.centred(student.architecture.resolution)))
+        wanted, _ = run_network(teacher, map(to_unit, sample.centred(resolution)))
+        self.variance = wanted.var(0).mean() + 1e-6
+        self.adapter = nn.Linear(own.shape[1], wanted.shape[1], device=train.device)
+        self.adapter.load_state_dict(dict(zip(("weight", "bias"), refit(own, wanted, None), strict=True)))
+        self.remembered = None
+        size = 4 * len(train) * (teacher.architecture.head + teacher.architecture.classes)
+        if train.device.type == "cpu" and size < MOST_REMEMBERED_BYTES:
+            self.remembered = run_network(teacher, self._counted(train))
+
+    def _counted(self, train: Images) -> Iterator[Tensor]:
+        with progress("Asking the parent", len(train)) as advance:
+            for pixels in train.centred(self.resolution):
+                yield to_unit(pixels)
+                advance(len(pixels))
+
+    def parameters(self, model: nn.Module) -> list[tuple[nn.Parameter, bool]]:
+        return super().parameters(model) + super().parameters(self.adapter)
+
+    def parts(self) -> dict[str, Part]:
+        return {"adapter": self.adapter}
+
+    def losses(self, model: nn.Module, batch: Batch) -> Iterator[Tensor]:
+        if self.remembered:
+            features, answers = (each[batch.positions] for each in self.remembered)
+        else:
+            features, answers = run_network(self.teacher, [batch.images(self.resolution)])
+        student = cast(MobileNet, model)
+        pooled = student.pooled(batch.images())
+        logits = student.classifier(student.embed(pooled))
+        hard = functional.cross_entropy(logits, batch.labels, label_smoothing=self.label_smoothing)
+        soft = functional.cross_entropy(logits / TEMPERATURE, (answers / TEMPERATURE).softmax(1))
+        hint = functional.mse_loss(self.adapter(pooled), features) / self.variance
+        yield torch.lerp(hard, soft * TEMPERATURE**2, TEACHER_SHARE) + FEATURE_WEIGHT * hint
