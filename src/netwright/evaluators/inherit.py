@@ -1,0 +1,70 @@
+"""The paper's real evaluations: inherit a supernet's weights, perhaps fine-tune them, and validate."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from netwright.evaluators.carved_score import logits
+from netwright.networks.calibrate import calibrate
+from netwright.networks.mobile import MobileNet, folded
+from netwright.networks.supernet import Subnets, Supernet
+from netwright.spaces.mobile import MobileArchitecture
+from netwright.training.batches import Augmentation, Images, to_unit
+from netwright.training.fit import Recipe, accuracy, fit
+
+
+class FineTuning(NamedTuple):
+    train: Images
+    epochs: int
+    augmentation: Augmentation
+    seed: int  # the same for all candidates, so that the order of the images favours none
+
+    def apply(self, model: MobileNet) -> None:
+        """NSGANetV2's recipe, which HENAS follows."""
+        recipe = Recipe(
+            self.epochs, 0.01, "sgd", weight_decay=4e-5, warmup=0, clip=5.0, augmentation=self.augmentation
+        )
+        resolution = model.architecture.resolution
+        fit(model, self.train, recipe, resolution=resolution, seed=self.seed, label="Fine-tuning a candidate")
+
+
+def calibrated(model: MobileNet, images: Images, dtype: torch.dtype = torch.float32) -> MobileNet:
+    """`model` itself, once its batch norms describe `images` at its resolution."""
+    calibrate(model, (to_unit(each, dtype) for each in images.centred(model.architecture.resolution)))
+    return model
+
+
+class InheritedScore:
+    """Thread-safe, and no evaluation changes the supernet."""
+
+    def __init__(
+        self,
+        subnets: Subnets,
+        supernet: Supernet,
+        calibration: Images,
+        validation: Images,
+        tuning: FineTuning | None,
+        dtype: torch.dtype,
+        device: torch.device,
+    ) -> None:
+        self.subnets, self.supernet, self.dtype = subnets, copy.deepcopy(supernet).to(device), dtype
+        self.calibration, self.validation = calibration.to(device), validation.to(device)
+        self.tuning = tuning and tuning._replace(train=tuning.train.to(device))
+
+    def answers(self, architecture: MobileArchitecture) -> Tensor:
+        """The subnet's logits on the validation images."""
+        model = self.supernet.extract(architecture)
+        if self.tuning:
+            self.tuning.apply(model)
+        return logits(folded(calibrated(model, self.calibration, self.dtype)).to(self.dtype), self.validation)
+
+    def __call__(self, candidate: Mapping[str, Any]) -> tuple[float, dict[str, Any]]:
+        answers, labels = self.answers(self.subnets.decode(candidate)), self.validation.labels
+        if not answers.isfinite().all():  # they would still have a largest entry, and so an accuracy
+            raise FloatingPointError("The subnet's outputs are not finite.")
+        score = accuracy(answers, labels)
+        return score, {"accuracy": score, "log_loss": float(functional.cross_entropy(answers, labels))}
