@@ -12,10 +12,13 @@ from netwright.data.dataset import Dataset, Survey, open_dataset
 from netwright.errors import NetwrightError
 from netwright.export.latency import THREADS, LatencyProfile, cpu_name, measure_profile
 from netwright.export.session import MODEL_FILE
+from netwright.networks.ofa import WIDTHS
 from netwright.pipeline.carving import Carving
+from netwright.pipeline.elastic import FROM_SCRATCH
 from netwright.pipeline.given import Given
 from netwright.pipeline.job import Job, Method
 from netwright.pipeline.limits import Limits
+from netwright.pipeline.paper import Paper
 from netwright.pipeline.plan import Plan
 from netwright.pipeline.publish import publish
 from netwright.pipeline.reuse import require_reusable
@@ -32,6 +35,10 @@ OUTPUTS = (RESULT_FILE, MODEL_FILE, WEIGHTS_FILE, ARCHITECTURE_FILE, REPORT_FILE
 def _method(settings: Settings) -> Method:
     if settings.architecture is not None:
         return Given(settings, settings.architecture)
+    if settings.method == "henas-paper":
+        return Paper(settings)
+    if settings.weights in (*WIDTHS, FROM_SCRATCH):
+        raise NetwrightError(f"--weights {settings.weights} is for a supernet: add --method henas-paper.")
     return Wiring(settings) if settings.method == "renas" else Carving(settings)
 
 

@@ -7,6 +7,7 @@ from netwright.data.dataset import Survey
 from netwright.errors import NetwrightError
 from netwright.networks.weights import identify, load_pretrained
 from netwright.pipeline import plan as defaults
+from netwright.pipeline.elastic import AdaptedSupernet, inheritance
 from netwright.pipeline.job import Job
 from netwright.pipeline.limits import Limits
 from netwright.pipeline.parent import AdaptedParent
@@ -43,16 +44,19 @@ class Given:
     def plan(self, data: Survey, limits: Limits, gpu: bool) -> Plan:
         shape = replace(self.architecture, classes=len(data.classes), channels=data.channels)
         framing = defaults.decoded_side(data, shape.resolution), defaults.crop_fraction(data)
-        if (parent := self._parent(shape)) is None:
+        details = inheritance(shape, self.settings.weights) or {"parent": self._parent(shape)}
+        if not any(details.values()):
             say("No pretrained network has this shape, so it is trained from scratch.")
             return Plan(*framing, wiring_plan(data, limits, gpu, self.settings).epochs)
         epochs = self.settings.epochs or defaults.final_epochs(data, shape.cost().madds, gpu)
         parent_epochs = min(defaults.parent_epochs(data, gpu), epochs)
-        return Plan(*framing, epochs, [shape.resolution], parent_epochs, details={"parent": parent})
+        return Plan(*framing, epochs, [shape.resolution], parent_epochs, details=details)
 
     def run(self, job: Job) -> None:
         shape = replace(self.architecture, classes=len(job.dataset.classes), channels=job.dataset.channels)
-        if isinstance(shape, MobileArchitecture) and (name := job.plan.details.get("parent")):
+        if isinstance(shape, MobileArchitecture) and "start" in job.plan.details:
+            job.trained("searched", TITLE, shape, partial(AdaptedSupernet(job, epochs=0).start, shape))
+        elif isinstance(shape, MobileArchitecture) and (name := job.plan.details.get("parent")):
             parent = AdaptedParent(job, self.settings.weights or name)
             job.trained("searched", TITLE, shape, partial(parent.start, shape))
         else:
