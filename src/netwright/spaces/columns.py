@@ -43,7 +43,9 @@ class Column:
         readings = [
             str.maketrans({group: None, decimal: "."})
             for group, decimal, grouped in ((",", ".", _COMMA_GROUPS), (".", ",", _POINT_GROUPS))
-            if all(group not in cell or grouped.fullmatch(cell) for cell in present)
+            if all(
+                grouped.fullmatch(cell) or (group not in cell and cell.count(decimal) < 2) for cell in present
+            )
         ]
         commas = [index for index, cell in enumerate(cells) if cell and "," in cell]
         if not readings or (len(readings) == 2 and commas):

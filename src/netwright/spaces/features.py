@@ -5,7 +5,8 @@ Columns come in groups, and the process learns how much each group matters:
     one for each gene     a thermometer code and a trend if it is ordered, otherwise one-hot
     one for each family   the sum over genes that have the same choices, so that what is learnt of
                           "kernel 5" or "conv" in one place is a first guess for all the others
-    one for the cost      its logarithm
+    the size              the sum of the ordered genes' trends
+    the cost              its logarithm
 
 An unused gene's columns are zero, so every encoding of a network has the same row.
 """
@@ -17,37 +18,47 @@ import numpy as np
 from netwright.spaces.space import Point, Space
 
 MOST_STEPS = 8  # a longer thermometer rises linearly between this many marks
-TREND = 1.0
-# The share of the scores' variance that each kind of group is expected to explain.
-GENE_SHARE, FAMILY_SHARE, COST_SHARE = 1.0, 1.0, 1.0
-COST_FLOOR = 0.1
+TREND = 2.0  # its height, where a whole thermometer has length 1
+FAMILY_SHARE = 0.5  # expected variance of the families, and of the size, where all the genes have 1
+LEAST_COST_SPREAD = 0.1  # of log cost; keeps a narrow band of costs from being blown up
+SIZE_SLOPE, COST_SLOPE = 0.5, 0.5  # the first guess: larger is better, in deviations of the score
 
 
 class Features:
-    """The encoding of one space, centred and scaled on the points that the surrogate learns from."""
+    """The encoding of one space, with costs scaled to those of the points that were measured."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, measured: Sequence[Point]) -> None:
         self._genes = np.flatnonzero(space.sizes > 1)
         self._tables = [_table(space.sizes[gene], space.ordered[gene]) for gene in self._genes]
+        self._ordered = np.flatnonzero(space.ordered[self._genes])
         choices = list(space.genes.values())
         families: dict[int, list[int]] = {}
         for position, gene in enumerate(self._genes):
             families.setdefault(choices.index(choices[gene]), []).append(position)
         self._families = [family for family in families.values() if len(family) > 1]
         widths = [table.shape[1] for table in self._tables]
-        widths += [widths[family[0]] for family in self._families] + [1]
+        widths += [widths[family[0]] for family in self._families] + [1, 1]
         self.groups = np.repeat(np.arange(len(widths)), widths)
+        costs = np.array([point.cost for point in measured])
+        self._cost_unit = np.median(abs(costs)) / 20 or 1.0
+        self._cost_spread = np.hypot(np.arcsinh(costs / self._cost_unit).std(), LEAST_COST_SPREAD)
 
-    def __call__(self, points: Sequence[Point], measured_costs: np.ndarray) -> np.ndarray:
+    def __call__(self, points: Sequence[Point]) -> np.ndarray:
         keys = np.array([point.key for point in points])
         genes = [table[keys[:, gene]] for gene, table in zip(self._genes, self._tables, strict=True)]
-        sums = [FAMILY_SHARE**0.5 * sum(genes[position] for position in family) for family in self._families]
-        rows = np.hstack([*genes, *sums, np.zeros((len(points), 1))]) / max(len(genes), 1) ** 0.5
-        # Like a logarithm, but at ease with costs of zero and less.
-        unit = np.median(abs(measured_costs)) / 20 or 1.0
-        spread = np.hypot(np.arcsinh(measured_costs / unit).std(), COST_FLOOR)
-        rows[:, -1] = np.arcsinh(np.array([point.cost for point in points]) / unit) * COST_SHARE**0.5 / spread
-        return rows
+        sums = [sum(genes[position] for position in family) for family in self._families]
+        size = sum((genes[position][:, -1:] for position in self._ordered), np.zeros((len(points), 1)))
+        columns = np.hstack([*genes, FAMILY_SHARE**0.5 * np.hstack([*sums, size])])
+        return np.column_stack([columns / max(len(genes), 1) ** 0.5, self.log_costs(points)])
+
+    def log_costs(self, points: Sequence[Point]) -> np.ndarray:
+        """arcsinh is a logarithm that is at ease with costs of zero and less."""
+        return np.arcsinh(np.array([point.cost for point in points]) / self._cost_unit) / self._cost_spread
+
+
+def first_guess(rows: np.ndarray) -> np.ndarray:
+    """The prior mean. Both columns are features too, so a few results to the contrary overrule it."""
+    return rows[:, -2:] @ [SIZE_SLOPE, COST_SLOPE]
 
 
 def _table(size: int, ordered: bool) -> np.ndarray:
@@ -55,7 +66,8 @@ def _table(size: int, ordered: bool) -> np.ndarray:
     if ordered:
         steps = min(size - 1, MOST_STEPS)
         rank = np.linspace(0, 1, size)[:, None]
-        table = np.hstack([np.clip(rank * steps - np.arange(steps), 0, 1) / steps**0.5, TREND * rank])
+        trend = np.log1p(3 * rank) / np.log(4)  # returns diminish
+        table = np.hstack([np.clip(rank * steps - np.arange(steps), 0, 1) / steps**0.5, TREND * trend])
     else:
         table = np.eye(size)
     table /= table.var(axis=0).sum() ** 0.5

@@ -73,6 +73,10 @@ class Table:
         """Higher is better: a loss comes with its sign turned."""
         return self.scores[self.space.encode(candidate)]
 
+    def within(self, max_cost: float | None) -> list[float]:
+        """The scores of the networks that cost no more."""
+        return [s for code, s in self.scores.items() if max_cost is None or self.costs[code] <= max_cost]
+
     def _build(self, rows: list[dict[str, Any]], scores: list[float], costs: list[float]) -> None:
         choices: dict[str, set[Any]] = {name: set() for name in rows[0]}
         for row in rows:

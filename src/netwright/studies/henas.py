@@ -1,113 +1,133 @@
 """The default method: evolution on a Gaussian process that is refitted after every batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from netwright.spaces.features import Features
+from netwright.errors import NetwrightError
 from netwright.spaces.region import Region
-from netwright.spaces.space import Point, Space
+from netwright.spaces.space import Point
 from netwright.studies.genetics import Breeding, Population
+from netwright.studies.pareto import Staircase
 from netwright.studies.strategy import History, Plan, Proposal, at_random, require_range
-from netwright.surrogates.gaussian import Belief, GaussianProcess, fit_settings
-from netwright.surrogates.warp import Warp
+from netwright.studies.surrogate import Surrogate
+from netwright.studies.trial import front_indices
 
 MOST_ROWS = 300  # the fit is cubic in them
-REFIT_GROWTH = 1.1
-SURVIVORS = 24
-BROOD = 64
-GENERATIONS = 4, 3
-
-
-class Surrogate:
-    """The Gaussian process over a space's points."""
-
-    def __init__(
-        self,
-        space: Space,
-        points: Sequence[Point],
-        scores: np.ndarray,
-        settings: np.ndarray | None = None,
-        refit: bool = True,
-    ) -> None:
-        self._features, self._costs = Features(space), np.array([point.cost for point in points])
-        self.warp = Warp(scores)
-        data = self._features(points, self._costs), self.warp.targets, self._features.groups
-        self.settings = fit_settings(*data, settings) if refit or settings is None else settings
-        self._process = GaussianProcess(*data, self.settings)
-
-    def predict(self, points: Sequence[Point]) -> Belief:
-        """On the scale of `warp.targets`."""
-        return self._process.predict(self._features(points, self._costs))
+REFIT_GROWTH = 1.1  # the settings are fitted again once the results have grown by this factor
+ELITE, SURVIVORS = 8, 24  # measured networks that join the population, and its size
+BROOD = 24  # children in a generation, for each of the first few candidates wanted
+GENERATIONS = 10
+SAFE_RISK, RISK_PENALTY = 0.3, 10.0  # a chance of failure that is put up with; deviations for each unit more
 
 
 @dataclass(frozen=True)
 class Henas:
     batch: ClassVar[int] = 4
-    initial: int = 8  # random candidates before the first fit
-    exploration: float = 1.0  # β in mean + β·deviation
+    initial: int = 4  # random candidates before the first fit
+    exploration: float = 2.0  # β in mean + β·deviation
+    pareto: bool = False  # improve the whole front of score against cost
 
     def __post_init__(self) -> None:
         require_range(self, 2, 100_000, "initial")
         require_range(self, 0, 100, "exploration")
 
     def propose(self, region: Region, history: History, count: int, generator: np.random.Generator) -> Plan:
-        if len(history.measured) < self.initial:
-            return Plan(at_random(region, history, count, generator), {})
+        if self.pareto and not region.space.cost:
+            raise NetwrightError(
+                "Pareto mode needs a cost: give the space one, as in Space(genes, cost=...)."
+            )
         memory = history.memory
-        order = np.argsort(-history.scores, kind="stable")
-        rows = np.concatenate([order[: MOST_ROWS // 2], generator.permutation(order[MOST_ROWS // 2 :])])[
-            :MOST_ROWS
-        ]
-        points = [history.measured[row] for row in rows]
-        refit = len(order) >= memory.get("fitted", 0) * REFIT_GROWTH
+        if len(history.measured) < self.initial:
+            return Plan(at_random(region, history, count, generator), memory)
+        newcomers = region.draw(count, generator, history.taken)
+        if not newcomers:
+            return Plan([], memory)
+
+        refit = len(history.measured) >= memory.get("fitted", 0) * REFIT_GROWTH
+        rows = self._rows(history, generator)
         settings = np.array(memory["settings"]) if memory else None
+        points = [history.measured[row] for row in rows]
         surrogate = Surrogate(region.space, points, history.scores[rows], settings, refit)
+        front = Staircase(region, surrogate) if self.pareto else None
+        risk = _risk(region, history)
+
+        def promise(points: Sequence[Point], mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+            hope = mean + self.exploration * deviation
+            return front.gain(points, hope) if front else hope
 
         def rate(points: Sequence[Point]) -> Population:
-            belief = surrogate.predict(points)
-            return Population(points, belief.mean + self.exploration * belief.deviation)
+            belief = surrogate.believe(points)
+            return Population(points, promise(points, belief.mean, belief.deviation) - risk(points))
 
+        # The population lives on from batch to batch, so a few generations each time add up.
         carried = [region.locate(tuple(code)) for code in memory.get("population", [])]
-        starts = [
-            *[p for p in points if region.holds(p)][:8],
-            *carried,
-            *region.draw(count, generator, history.taken),
-        ]
-        seen = {point.key: point for point in starts if region.holds(point)}
-        if not seen:
-            return Plan([], memory)
-        population = rate(list(seen.values()))
-        breeding = Breeding(2, 0.5, 1 / len(region.space.genes), stepping=0.7, patience=1)
-        for _ in range(GENERATIONS[0] + GENERATIONS[1] * min(count, 4)):
-            if children := breeding.offspring(region, population, BROOD, generator, seen):
-                seen.update((child.key, child) for child in children)
-                population = (population + rate(children)).best(SURVIVORS)
+        elite = front.points if front else list(filter(region.holds, points))[:ELITE]
+        seen, survivors = _evolve(region, [*elite, *carried, *newcomers], rate, count, generator)
+
+        fresh = [point for point in seen if point.key not in history.taken]
         pending = history.points("pending")[-MOST_ROWS:]
-        fresh = [point for point in seen.values() if point.key not in history.taken]
-        if not fresh:
-            return Plan([], memory)
-        belief = surrogate.predict(fresh + pending)
-        predicted = surrogate.warp.restore(belief.mean)
-        deviation = (
-            surrogate.warp.restore(belief.mean + belief.deviation)
-            - surrogate.warp.restore(belief.mean - belief.deviation)
-        ) / 2
-        for index in range(len(pending)):
-            belief.expect(len(fresh) + index)
-        chosen: list[int] = []
-        for _ in range(min(count, len(fresh))):
-            promise = (belief.mean + self.exploration * belief.deviation)[: len(fresh)]
-            promise[chosen] = -np.inf
-            chosen.append(int(promise.argmax()))
-            belief.expect(chosen[-1])
+        options = pending + fresh
+        belief, penalty = surrogate.believe(options), risk(options)
+        order: list[int] = []
+        # Each choice counts as measured at its mean, so that the rest of the batch looks elsewhere.
+        while len(order) < len(pending) + min(count, len(fresh)):
+            index = len(order)
+            if index >= len(pending):
+                fitness = promise(options, belief.mean, belief.deviation) - penalty
+                fitness[order] = -np.inf
+                index = int(fitness.argmax())
+            order.append(index)
+            belief.expect(index)
+            if front:
+                front.add(options[index], belief.mean[index])
+        chosen = [options[index] for index in order[len(pending) :]]
+        predicted, deviation = surrogate.predict(chosen)
         return Plan(
-            [Proposal(fresh[i], float(predicted[i]), float(deviation[i])) for i in chosen],
+            list(map(Proposal, chosen, predicted.tolist(), deviation.tolist())),
             {
                 "settings": surrogate.settings.tolist(),
-                "fitted": len(order) if refit else memory["fitted"],
-                "population": [point.code for point in population.points],
+                "fitted": len(history.measured) if refit else memory["fitted"],
+                "population": [point.code for point in survivors],
             },
         )
+
+    def _rows(self, history: History, generator: np.random.Generator) -> np.ndarray:
+        """The results to learn from, best first. Of too many: the best half, and the rest at random."""
+        order = np.argsort(-history.scores, kind="stable")
+        if self.pareto:  # here the best are those that no cheaper one beats
+            front = front_indices([point.cost for point in history.measured], history.scores)
+            order = order[np.argsort(~np.isin(order, front), kind="stable")]
+        best, rest = order[: MOST_ROWS // 2], order[MOST_ROWS // 2 :]
+        return np.concatenate([best, generator.permutation(rest)])[:MOST_ROWS]
+
+
+def _evolve(
+    region: Region,
+    founders: Sequence[Point],
+    rate: Callable[[Sequence[Point]], Population],
+    count: int,
+    generator: np.random.Generator,
+) -> tuple[list[Point], Sequence[Point]]:
+    """Every network that came up, and the last population."""
+    genes = len(region.space.genes)
+    seen = {point.key: point for point in founders if region.holds(point)}
+    population = rate(list(seen.values()))
+    breeding = Breeding(tournament=2, crossover=0.5, mutation=1 / genes, stepping=0.7, patience=1)
+    for _ in range(min(GENERATIONS, 1 + genes // 2)):
+        if children := breeding.offspring(region, population, BROOD * min(count, 4), generator, seen):
+            seen.update((child.key, child) for child in children)
+            population = (population + rate(children)).best(SURVIVORS)
+    return list(seen.values()), population.best(SURVIVORS).points
+
+
+def _risk(region: Region, history: History) -> Callable[[Sequence[Point]], np.ndarray]:
+    """Failures have no score, so a second model keeps the search from returning to where they are."""
+    failed = history.points("failed")[-MOST_ROWS // 3 :]
+    if len(failed) < 2:
+        return lambda points: np.zeros(len(points))
+    worked = history.measured[-MOST_ROWS // 3 :]
+    model = Surrogate(region.space, worked + failed, np.repeat([0.0, 1.0], [len(worked), len(failed)]))
+    return lambda points: RISK_PENALTY * np.maximum(model.predict(points)[0] - SAFE_RISK, 0)

@@ -90,6 +90,8 @@ class PaperHenas:
                 best = _eligible(everyone, region, history).best(wanted - self._uncertain)
                 pool = pool.without(history.taken, _keys(best.points))
                 chosen = best + most_uncertain(pool)
+                others = _eligible(everyone, region, history).without(_keys(chosen.points))
+                chosen += others.best(wanted - len(chosen.points))  # only where the pool has run dry
                 kept = {"population": everyone.points, "pool": pool.without(_keys(chosen.points)).points}
                 codes = {name: [point.code for point in points] for name, points in kept.items()}
                 return Plan(measure(chosen, wanted), {"generation": generation, **codes})

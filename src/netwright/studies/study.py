@@ -19,7 +19,7 @@ from netwright.spaces.space import Candidate, Code, Point, Space
 from netwright.studies.methods import make_strategy
 from netwright.studies.store import Store
 from netwright.studies.strategy import History
-from netwright.studies.trial import Trial, pareto_front
+from netwright.studies.trial import Trial, front_indices
 
 Genes = Mapping[str, Any]
 Outcome = tuple[Genes, float | BaseException, Mapping[str, Any] | None]
@@ -83,9 +83,17 @@ class Study:
         return list(self._trials)
 
     @property
+    def waiting(self) -> int:
+        """How many candidates are enqueued, or left of a batch, and will be asked for first."""
+        return len(self._waiting)
+
+    @property
     def front(self) -> list[Trial]:
         """The measured trials within the limit that no cheaper one matches, cheapest first."""
-        return pareto_front(trial for trial in self._trials if (trial.cost or 0) <= self._allowed.max_cost)
+        limit = self._allowed.max_cost
+        trials = [trial for trial in self._trials if trial.state == "complete" and (trial.cost or 0) <= limit]
+        costs, scores = [trial.cost or 0 for trial in trials], [trial.score or 0 for trial in trials]
+        return [trials[index] for index in front_indices(costs, scores)]
 
     @property
     def best(self) -> Trial:
@@ -315,9 +323,11 @@ def _require_count(name: str, count: int, least: int) -> None:
 
 
 def _result(score: float, info: Mapping[str, Any] | None) -> dict[str, Any]:
-    if not hasattr(score, "__float__"):
-        raise NetwrightError(f"The score is {score!r}: give one number, higher being better.")
-    if not math.isfinite(score):
+    try:
+        finite = math.isfinite(score)
+    except (TypeError, ValueError, RuntimeError) as error:  # the last two come from torch
+        raise NetwrightError(f"The score is {score!r:.60}: give one number, higher being better.") from error
+    if not finite:
         return _failure(f"The score was {float(score)}.", info)
     return {"state": "complete", "score": float(score), "info": _plain(info)}
 

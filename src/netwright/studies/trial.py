@@ -1,8 +1,11 @@
 """The record of one evaluation."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from netwright.spaces.space import Candidate
 
@@ -34,13 +37,8 @@ class Trial(Mapping[str, Any]):
         return len(self.candidate)
 
 
-def pareto_front(trials: Iterable[Trial]) -> list[Trial]:
-    """The complete trials that score higher than every cheaper one, from the cheapest to the best."""
-    scored = [(trial.cost or 0, -trial.score, trial) for trial in trials if trial.score is not None]
-    front: list[Trial] = []
-    lowest = float("inf")
-    for _, loss, trial in sorted(scored, key=lambda entry: entry[:2]):
-        if loss < lowest:
-            front.append(trial)
-            lowest = loss
-    return front
+def front_indices(costs: ArrayLike, scores: ArrayLike) -> list[int]:
+    """Those that score higher than every cheaper one, from the cheapest to the best."""
+    order = np.lexsort((np.negative(scores), np.asarray(costs)))
+    records = np.maximum.accumulate(np.asarray(scores)[order])
+    return order[np.diff(records, prepend=-np.inf) > 0].tolist()

@@ -13,9 +13,9 @@ from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 from scipy.optimize import minimize
 
 # Log-normal priors, for targets of unit variance. With tens of rows they decide as much as the data.
-PRIOR_MEDIANS = np.array([0.2, 0.3, 3.0, 0.01])
-PRIOR_WIDTHS = np.array([1.0, 1.0, 0.5, 1.5])
-RELEVANCE_WIDTH = 0.5
+PRIOR_MEDIANS = np.array([0.05, 0.8, 1.8, 0.01])
+PRIOR_WIDTHS = np.array([1.0, 0.7, 0.4, 1.5])
+RELEVANCE_WIDTH = 0.4
 FARTHEST = 5  # prior widths; keeps the kernel matrix well conditioned on noise-free scores
 COLD_STEPS, WARM_STEPS = 30, 8
 
@@ -31,9 +31,6 @@ class GaussianProcess:
         self._factor = cholesky(covariance, lower=True, check_finite=False)
         self._weights = cho_solve((self._factor, True), targets, check_finite=False)
 
-    def predict(self, rows: np.ndarray) -> "Belief":
-        return Belief(self, rows)
-
     def _scale(self, rows: np.ndarray) -> np.ndarray:
         return (rows - self._centre) * self._relevance
 
@@ -46,10 +43,10 @@ class GaussianProcess:
 class Belief:
     """Mean and deviation at some rows (Eq. 2.25, 2.26), and how measuring one would narrow the rest."""
 
-    def __init__(self, process: GaussianProcess, rows: np.ndarray) -> None:
+    def __init__(self, process: GaussianProcess, rows: np.ndarray, prior_mean: np.ndarray) -> None:
         self._process, self._z = process, process._scale(rows)
         cross = process._kernel(self._z, process._z)
-        self.mean: np.ndarray = cross @ process._weights
+        self.mean: np.ndarray = prior_mean + cross @ process._weights
         self._explained = solve_triangular(process._factor, cross.T, lower=True, check_finite=False)
         prior = 1 + process._linear * (self._z**2).sum(axis=1) + process._smooth
         self._variance = prior - (self._explained**2).sum(axis=0)
@@ -67,15 +64,11 @@ class Belief:
         self._variance = self._variance - row**2
 
 
-def prior_settings(groups: np.ndarray) -> np.ndarray:
-    return np.concatenate([np.log(PRIOR_MEDIANS), np.zeros(groups.max() + 1)])
-
-
 def fit_settings(
     rows: np.ndarray, targets: np.ndarray, groups: np.ndarray, start: np.ndarray | None = None
 ) -> np.ndarray:
     """The most probable settings, in a few steps from an earlier fit or in more from the prior."""
-    centre = prior_settings(groups)
+    centre = np.concatenate([np.log(PRIOR_MEDIANS), np.zeros(groups.max() + 1)])
     widths = np.concatenate([PRIOR_WIDTHS, np.full(len(centre) - 4, RELEVANCE_WIDTH)])
     rows = rows - rows.mean(axis=0)
 

@@ -1,27 +1,26 @@
 """Scores on a scale that a Gaussian process can fit, and back."""
 
 import numpy as np
-from scipy.special import ndtri
+
+BEND = 4.0  # median shortfalls, within which the scale is nearly linear
 
 
 class Warp:
-    """Keeps the better half as it is and gives the worse half its normal ranks, then standardises.
+    """The logarithm of the shortfall from a little above the best score, standardised.
 
     A few networks that hardly learn would otherwise take up all the variance, and the differences
-    among the good ones would pass for noise.
+    among the good ones would pass for noise. Normal ranks do that too, but blur what is additive.
     """
 
     def __init__(self, scores: np.ndarray) -> None:
-        self._scores, inverse, counts = np.unique(scores, return_inverse=True, return_counts=True)
-        median = np.median(scores)
-        self._unit = np.sqrt(np.mean((scores[scores >= median] - median) ** 2)) or scores.std() or 1.0
-        ranks = (np.cumsum(counts) - counts / 2) / len(scores)
-        levels = np.where(self._scores < median, ndtri(ranks), (self._scores - median) / self._unit)
-        spread = levels[inverse].std() or 1.0
-        self._levels = (levels - levels[inverse].mean()) / spread
-        self._unit *= spread
-        self.targets: np.ndarray = self._levels[inverse]
+        self._best = scores.max()
+        shortfalls = self._best - scores
+        self._unit = BEND * (np.median(shortfalls[shortfalls > 0]) if shortfalls.any() else 1.0)
+        # Far out, arcsinh is a second logarithm, which tames even a diverged loss of 1e9.
+        levels = -np.arcsinh(np.log1p(shortfalls / self._unit))
+        self._centre, self._spread = levels.mean(), levels.std() or 1.0
+        self.targets: np.ndarray = (levels - self._centre) / self._spread
 
     def restore(self, targets: np.ndarray) -> np.ndarray:
-        beyond = targets - np.clip(targets, self._levels[0], self._levels[-1])
-        return np.interp(targets, self._levels, self._scores) + beyond * self._unit
+        levels = targets * self._spread + self._centre
+        return self._best - self._unit * np.expm1(np.sinh(np.clip(-levels, -6, 6)))

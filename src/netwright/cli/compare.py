@@ -1,0 +1,77 @@
+"""`netwright compare`: search methods side by side on a table of measured architectures."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from netwright.errors import NetwrightError
+from netwright.progress import progress, say
+from netwright.units import parse_count
+
+if TYPE_CHECKING:
+    from netwright.spaces.tables import Table
+
+DEFAULT_METHODS = "henas", "evolution", "random"
+
+
+def compare(
+    path: Annotated[Path, typer.Argument(metavar="TABLE.csv", help="One row for each architecture.")],
+    method: Annotated[
+        list[str] | None, typer.Option(help="Repeat for each.", show_default=", ".join(DEFAULT_METHODS))
+    ] = None,
+    evaluations: Annotated[int, typer.Option(min=1, help="For each method and seed.")] = 50,
+    seeds: Annotated[int, typer.Option(min=2, max=10_000, help="Runs of each method.")] = 20,
+    max_cost: Annotated[
+        str | None, typer.Option(help="A limit in the cost column's unit, such as 50M.")
+    ] = None,
+    score: Annotated[str | None, typer.Option(metavar="COLUMN", show_default="by its name")] = None,
+    cost: Annotated[str | None, typer.Option(metavar="COLUMN", show_default="by its name")] = None,
+    gene: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Repeat for each.", show_default="the others")
+    ] = None,
+    minimize: Annotated[
+        bool | None, typer.Option("--minimize/--maximize", show_default="minimize a loss or an error")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", show_default="TABLE-comparison")] = None,
+) -> None:
+    """Run search methods over many seeds on a table of measured architectures, and plot their regret."""
+    from netwright.report.regret import write_regret_plot, write_regret_table
+    from netwright.spaces.tables import Table
+    from netwright.studies.compare import regret_curve
+    from netwright.studies.methods import make_strategy
+
+    methods = list(dict.fromkeys(method or DEFAULT_METHODS))
+    for name in methods:
+        make_strategy(name, {})
+    table = Table(path, score=score, cost=cost, genes=gene or (), minimize=minimize)
+    limit = None if max_cost is None else _limit(max_cost, table)
+    networks = len(table.within(limit))
+    print(f"Score     {table.score_name}, {'lower' if table.minimize else 'higher'} is better")
+    print(f"Cost      {table.cost_name or 'none'}" + (f", at most {max_cost}" if max_cost else ""))
+    print(f"Genes     {len(table.space.genes)}, from {', '.join(table.gene_names)}")
+    print(f"Networks  {networks:,} ({table.repeats:,} repeats averaged, {table.skipped:,} rows incomplete)")
+    evaluations = min(evaluations, networks)
+    folder = out or Path(f"{path.stem}-comparison")
+    folder.mkdir(parents=True, exist_ok=True)
+    with progress("Comparing", len(methods) * seeds) as advance:
+        curves = {name: regret_curve(table, name, evaluations, seeds, limit, advance) for name in methods}
+    write_regret_table(folder / "regret.csv", curves)
+    title = f"{path.stem}: mean of {seeds} seeds, with 95% intervals"
+    write_regret_plot(folder / "regret.png", curves, title, table.score_name)
+    print(f"\nRegret after {evaluations} evaluations, with its 95% interval over {seeds} seeds")
+    for name, curve in curves.items():
+        print(f"{name:12} {curve.mean[-1]:.3g} ({curve.low[-1]:.3g} to {curve.high[-1]:.3g})")
+    say(f"Wrote regret.png and regret.csv in {folder}")
+
+
+def _limit(text: str, table: "Table") -> float:
+    if not table.cost_name:
+        raise NetwrightError("--max-cost needs a cost: name its column with --cost.")
+    limit = float(text) if text.replace(".", "", 1).isdecimal() else parse_count(text)
+    lowest, highest = min(table.costs.values()), max(table.costs.values())
+    if not lowest <= limit <= 1000 * highest:  # far above, it was meant in another unit
+        raise NetwrightError(
+            f"{table.cost_name} runs from {lowest:.12g} to {highest:.12g}: give --max-cost in that range."
+        )
+    return limit

@@ -1,0 +1,41 @@
+"""Methods side by side on a table of measured architectures."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from netwright.spaces.tables import Table
+from netwright.studies.study import Study
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Regret after 1, 2, ... evaluations: the mean over seeds and its 95% interval."""
+
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def regret_curve(
+    table: Table,
+    method: str,
+    evaluations: int,
+    seeds: int,
+    max_cost: float | None,
+    advance: Callable[[int], None],
+) -> Curve:
+    """Regret is how far the best score so far is from the best in the table within the limit."""
+    optimum = max(table.within(max_cost))
+    regrets = np.empty((seeds, evaluations))
+    for seed in range(seeds):
+        study = Study(table.space, method, max_cost=max_cost, seed=seed)
+        study.optimize(table.score, evaluations)
+        found = np.maximum.accumulate([trial.score for trial in study.trials])
+        regrets[seed] = optimum - np.pad(found, (0, evaluations - len(found)), mode="edge")
+        advance(1)
+    mean = regrets.mean(axis=0)
+    margin = stdtrit(seeds - 1, 0.975) * regrets.std(axis=0, ddof=1) / seeds**0.5
+    return Curve(mean, np.maximum(mean - margin, 0), mean + margin)
