@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from netwright.errors import NetwrightError as NetwrightError
+    from netwright.execution.cluster import on_ray as on_ray
     from netwright.pipeline.api import load as load
     from netwright.pipeline.api import search as search
     from netwright.pipeline.api import train as train
@@ -17,6 +18,7 @@ _HOMES = {
     "Space": "spaces.space",
     "Study": "studies.study",
     "load": "pipeline.api",
+    "on_ray": "execution.cluster",
     "search": "pipeline.api",
     "train": "pipeline.api",
 }

@@ -10,19 +10,19 @@ _MILLISECOND_UNITS = {"": 1.0, "ms": 1.0, "us": 1e-3, "µs": 1e-3, "s": 1e3}
 _QUANTITY = re.compile(r"((?:\d{1,3}(?:[,_]\d{3})+|\d*\.?\d+)(?:e[+-]?\d{1,2})?)\s*(\D*)")
 
 
-def _parse(value: str | float, units: dict[str, float], example: str) -> float:
+def _parse(value: str | float, units: dict[str, float], least: float, example: str) -> float:
     match = _QUANTITY.fullmatch(str(value).strip().lower())
-    if match and match[2] in units and (number := float(match[1].replace(",", ""))) > 0:
-        return number * units[match[2]]
+    if match and (amount := float(match[1].replace(",", "")) * units.get(match[2], 0)) >= least:
+        return amount
     raise NetwrightError(f"Cannot read the limit {value!r}: give a positive amount such as {example}.")
 
 
 def parse_count(value: str | float) -> int:
-    return round(_parse(value, _COUNT_UNITS, "30M, 1.5M or 500k"))
+    return round(_parse(value, _COUNT_UNITS, 1, "30M, 1.5M or 500k"))
 
 
 def parse_milliseconds(value: str | float) -> float:
-    return _parse(value, _MILLISECOND_UNITS, "3ms or 500us")
+    return _parse(value, _MILLISECOND_UNITS, 1e-6, "3ms or 500us")
 
 
 def format_count(count: float) -> str:

@@ -2,16 +2,18 @@
 
 import errno
 import sys
+from typing import Any
 
 import typer
 
-from netwright.cli import check, cost, evaluate, predict, profile, report, search
+from netwright.cli import check, compare, cost, evaluate, predict, profile, report, search
 from netwright.errors import NetwrightError
 from netwright.progress import say
 
+_UsageError: Any = typer.BadParameter.__base__  # Typer has no public name for it
+
 app = typer.Typer(
     help="Turn labelled images and a budget into a small, trained, exported classifier.",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
@@ -24,13 +26,17 @@ for command in (
     cost.cost,
     report.report,
     profile.profile,
+    compare.compare,
 ):
     app.command()(command)
 
 
 def main() -> None:
     try:
-        app()
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="netwright", standalone_mode=False))
+    except _UsageError as error:
+        say(f"Error: {error.format_message().rstrip('.')}. See --help.")
+        sys.exit(2)
     except NetwrightError as error:
         say(f"Error: {error}")
         sys.exit(1)

@@ -66,6 +66,9 @@ def search(
     evaluations: Annotated[
         int | None, Option(help="Candidates to score. More extend a finished run.", rich_help_panel=SEARCH)
     ] = None,
+    batch: Annotated[
+        int | None, Option(help="Candidates chosen at a time; 4 by default.", rich_help_panel=SEARCH)
+    ] = None,
     options: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="One of the method's settings.", rich_help_panel=SEARCH),
@@ -92,7 +95,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find, train and export a classifier for DATA within a budget."""
-    arguments = dict(locals(), options=dict(map(_setting, options or ())))
+    arguments: dict[str, Any] = dict(locals(), options=dict(map(_setting, options or ())))
     from netwright.pipeline import api
 
     del arguments["as_json"]

@@ -62,7 +62,7 @@ def _refit(layer: nn.Conv2d | nn.Linear, features: Tensor, targets: Tensor, inhe
 def _advance(model: MobileNet, blocks: int, pixels: Tensor, features: Tensor | None) -> Tensor:
     """Extend `features`, the output of the first `blocks` blocks, to all of `pixels`."""
     parts = [] if features is None else [features]
-    layers = [model.standardise, model.stem, *list(model.blocks)[:blocks]]
+    layers = [model.standardise, model.stem, *model.block_list()[:blocks]]
     for start in range(0 if features is None else len(features), len(pixels), BATCH):
         parts.append(
             run_layers(layers, to_unit(pixels[start : start + BATCH], model.classifier.weight.dtype))
@@ -117,7 +117,7 @@ class Carver:
         parent, pixels = self.parent, torch.cat(list(self.calibration.centred(resolution)))
         features, traces = None, []
         for at, count in enumerate(_image_counts(parent.architecture, resolution)):
-            traces.append(_trace(parent.blocks[at], _advance(parent, at, pixels[:count], features)))
+            traces.append(_trace(parent.block_list()[at], _advance(parent, at, pixels[:count], features)))
             features = traces[-1].outputs
         if parent.hidden is None:
             return _Targets(pixels, traces, None)
@@ -142,7 +142,7 @@ class Carver:
             # A block also stands in for the skipped ones after it.
             own, wanted = targets.traces[origin], targets.traces[following - 1].outputs
             inputs = _advance(model, at, targets.pixels[: len(wanted)], features)
-            features = _fit_block(model.blocks[at], inputs, own, wanted)
+            features = _fit_block(model.block_list()[at], inputs, own, wanted)
         pooled = self._pooled(model, targets.pixels, features)
         if model.hidden is not None and targets.hidden is not None:
             _refit(model.hidden, pooled, targets.hidden)

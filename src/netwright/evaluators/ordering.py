@@ -63,16 +63,18 @@ def ordered(parent: MobileNet, images: Tensor) -> MobileNet:
     """A folded copy of `parent` with its channels sorted by their use on `images`."""
     source, model = folded(parent), folded(parent)
     features = run_layers([source.standardise, source.stem], images)
-    readers = [block.expand and block.expand.conv for block in model.blocks] + [model.head.conv]
+    blocks = model.block_list()
+    # What reads each block's input, and then what reads the last one's output.
+    readers = [(block.expand or block.depthwise).conv for block in blocks] + [model.head.conv]
     rotations, start = [], 0
     for stage in model.architecture.stages:
         stop, outputs = start + len(stage), []
         for at in range(start, stop):
-            _order_block(model.blocks[at], features)
+            _order_block(blocks[at], features)
             features = run_layers([source.blocks[at]], features)
             outputs.append(_sampled(features))
         if stage[0].expands:
-            rotations.append((model.blocks[start:stop], torch.cat(outputs), readers[start + 1 : stop + 1]))
+            rotations.append((blocks[start:stop], torch.cat(outputs), readers[start + 1 : stop + 1]))
         start = stop
     features = model.head(features)
     pooled = pool(features)

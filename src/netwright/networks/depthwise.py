@@ -27,7 +27,7 @@ class _StripGradient(torch.autograd.Function):
         return functional.conv2d(inputs, weight, None, stride, weight.shape[-1] // 2, 1, len(weight))
 
     @staticmethod
-    def backward(context: Any, output: Tensor) -> tuple[Tensor | None, Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, output: Tensor) -> tuple[Tensor | None, Tensor, None]:
         inputs, weight = context.saved_tensors
         stride, kernel = context.stride, weight.shape[-1]
         padding = kernel // 2

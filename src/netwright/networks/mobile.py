@@ -19,6 +19,7 @@ GATES: dict[str, Callable[[Tensor], Tensor]] = {
     "hardsigmoid": functional.hardsigmoid,
     "sigmoid": torch.sigmoid,
 }
+_ONEDNN_NAMES = {None: "none", "relu": "relu", "hardswish": "hardswish", "silu": "swish"}
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -27,6 +28,28 @@ def activate(name: Activation | None, features: Tensor) -> Tensor:
     if name is None:
         return features
     return ACTIVATIONS[name](features, inplace=name == "relu" or not features.requires_grad)
+
+
+def _is_cpu_inference(*tensors: Tensor) -> bool:
+    """Where faster forms may stand in for plain ones. An exported graph holds the plain ones."""
+    if torch.jit.is_tracing() or torch.compiler.is_compiling() or not tensors[0].is_cpu:
+        return False
+    return not (torch.is_grad_enabled() and any(each.requires_grad for each in tensors))
+
+
+def activated_convolution(
+    conv: nn.Conv2d, features: Tensor, weight: Tensor, bias: Tensor | None, activation: Activation | None
+) -> Tensor:
+    """`conv` with these weights, then the activation: one pass over memory where oneDNN can fuse them."""
+    if _is_cpu_inference(features, weight) and torch.backends.mkldnn.is_available():
+        onednn = torch.ops.mkldnn
+        rounded = features.dtype == torch.bfloat16 and onednn._is_mkldnn_bf16_supported()
+        if rounded or features.dtype == torch.float32:
+            geometry = conv.padding, conv.stride, conv.dilation, conv.groups
+            return onednn._convolution_pointwise(
+                features, weight, bias, *geometry, _ONEDNN_NAMES[activation], [], ""
+            )
+    return activate(activation, conv._conv_forward(features, weight, bias))
 
 
 class Standardise(nn.Module):
@@ -43,7 +66,14 @@ class Standardise(nn.Module):
             self.register_buffer(name, statistic.view(1, -1, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
-        return (images - self.mean).div_(self.deviation)
+        mean, deviation = self.mean, self.deviation
+        if _is_cpu_inference(images):
+            # In channels_last, whole rows are vectorised and single pixels are not: ten times as fast.
+            mean, deviation = (
+                each.expand(-1, -1, 1, images.shape[-1]).contiguous(memory_format=torch.channels_last)
+                for each in (mean, deviation)
+            )
+        return (images - mean).div_(deviation)
 
 
 class ConvNorm(nn.Module):
@@ -56,8 +86,11 @@ class ConvNorm(nn.Module):
         self.activation = activation
 
     def forward(self, features: Tensor) -> Tensor:
-        features = self.conv(features)
-        return activate(self.activation, features if self.norm is None else self.norm(features))
+        if self.norm is None:
+            return activated_convolution(
+                self.conv, features, self.conv.weight, self.conv.bias, self.activation
+            )
+        return activate(self.activation, self.norm(self.conv(features)))
 
     def fold(self) -> None:
         if self.norm is not None:
@@ -121,6 +154,9 @@ class MobileNet(nn.Module):
         self.hidden = nn.Linear(shape.head, shape.hidden, bias=shape.hidden_bias) if shape.hidden else None
         self.classifier = nn.Linear(shape.hidden or shape.head, shape.classes)
 
+    def block_list(self) -> list[MBConv]:
+        return [block for block in self.blocks if isinstance(block, MBConv)]
+
     def pooled(self, images: Tensor) -> Tensor:
         return pool(self.head(self.blocks(self.stem(self.standardise(images)))))
 
@@ -142,8 +178,11 @@ def channels_last(model: nn.Module, device: torch.device | str = "cpu") -> None:
 
 def folded(model: MobileNet) -> MobileNet:
     """A copy for inference, with each batch norm folded into its convolution."""
-    model = copy.deepcopy(model).eval().requires_grad_(False)
-    for layer in model.modules():
+    return fold_in_place(copy.deepcopy(model))
+
+
+def fold_in_place(model: MobileNet) -> MobileNet:
+    for layer in model.eval().requires_grad_(False).modules():
         if isinstance(layer, ConvNorm):
             layer.fold()
     return model

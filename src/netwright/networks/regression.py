@@ -9,6 +9,7 @@ from torch import Tensor
 
 RIDGE = 0.002  # of the mean feature variance
 SHRINK = 0.5  # more of it, for each unknown per row
+MOST_PICKS = 512  # later inputs add little, and are ranked in one go
 
 
 def rows(features: Tensor) -> Tensor:
@@ -26,20 +27,23 @@ def importance_order(features: Tensor, weight: Tensor) -> Tensor:
 
     This is a pivoted Cholesky factorisation of the inputs' covariance.
     """
-    left = covariance(features).cpu().double()
-    left.diagonal().add_(RIDGE * left.diagonal().mean() + 1e-12)
-    explained = weight.cpu().double() @ left
+    left = covariance(features).cpu()
+    floor = RIDGE * float(left.diagonal().mean()) + 1e-12
+    left.diagonal().add_(floor)
+    # One row an input: its covariance with the other inputs, then with the outputs.
+    table = torch.cat([left, left @ weight.cpu().T], 1)
     free = torch.ones(len(left), dtype=torch.bool)
-    order = []
-    for _ in range(len(left)):
-        gains = torch.linalg.vector_norm(explained, dim=0).square() / left.diagonal()
-        pick = int(gains.where(free, -1).argmax())
-        column = left[pick].clone()
-        explained.addr_(explained[:, pick].clone(), column, alpha=-1 / float(column[pick]))
-        left.addr_(column, column, alpha=-1 / float(column[pick]))
+    order: list[int] = []
+    while True:
+        variances = table.diagonal().clamp(min=floor / 2)
+        gains = (torch.linalg.vector_norm(table[:, len(left) :], dim=1).square() / variances).where(free, -1)
+        if len(order) == min(len(left), MOST_PICKS):
+            rest = gains.argsort(descending=True, stable=True)[: len(left) - len(order)]
+            return torch.tensor(order + rest.tolist(), device=features.device)
+        pick = int(gains.argmax())
+        table.addr_(table[:, pick].clone(), table[pick].clone(), alpha=-1 / float(variances[pick]))
         free[pick] = False
         order.append(pick)
-    return torch.tensor(order, device=features.device)
 
 
 def refit(features: Tensor, targets: Tensor, prior: Tensor | None) -> tuple[Tensor, Tensor]:

@@ -24,6 +24,7 @@ from netwright.pipeline.stock import obtainable, stock_resolutions, train_stock
 from netwright.spaces.carved import CarvedSpace
 from netwright.spaces.parents import LARGE, PARENTS
 from netwright.studies.methods import make_strategy
+from netwright.training.batches import Images
 from netwright.training.hardware import bfloat16_agrees, has_bfloat16
 
 EVALUATIONS = 64
@@ -64,20 +65,14 @@ class Carving:
         )
 
     def run(self, job: Job) -> None:
-        name, classes = job.plan.details["parent"], len(job.dataset.classes)
-        space = CarvedSpace(replace(PARENTS[name].architecture, classes=classes), tuple(job.plan.resolutions))
-        parent = AdaptedParent(job, self.source)
+        space, parent = carved_space(job), AdaptedParent(job, self.source)
+
+        def can_round() -> bool:
+            return has_bfloat16(job.device) and bfloat16_agrees(parent.model, scoring_images(job))
 
         def evaluator() -> Callable[[torch.device], Evaluate]:
-            count = min(MOST_SCORING, max(SCORING_IMAGES, SCORING_PER_CLASS * classes))
-            scoring = job.validation.sample(count, job.seed("scoring"))
-            rounds = job.run.once(
-                "bfloat16",
-                lambda: has_bfloat16(job.device) and bfloat16_agrees(parent.model, scoring.sample(128, 0)),
-            )
-            dtype = torch.bfloat16 if rounds else torch.float32
-            portable = copy.deepcopy(parent.model).cpu()
-            return partial(CarvedScore, space.decode, portable, parent.calibration, scoring, dtype)
+            dtype = torch.bfloat16 if job.run.once("bfloat16", can_round) else torch.float32
+            return scorer(job, space, parent, dtype)
 
         problem = Problem(
             space,
@@ -90,7 +85,24 @@ class Carving:
             earlier=earlier_trials(job, space),
         )
         search_and_train(job, problem)
-        train_stock(job, {name: self.source})
+        train_stock(job, {job.plan.details["parent"]: self.source})
+
+
+def carved_space(job: Job) -> CarvedSpace:
+    parent = PARENTS[job.plan.details["parent"]].architecture
+    return CarvedSpace(replace(parent, classes=len(job.dataset.classes)), tuple(job.plan.resolutions))
+
+
+def scoring_images(job: Job) -> Images:
+    count = min(MOST_SCORING, max(SCORING_IMAGES, SCORING_PER_CLASS * len(job.dataset.classes)))
+    return job.validation.sample(count, job.seed("scoring"))
+
+
+def scorer(
+    job: Job, space: CarvedSpace, parent: AdaptedParent, dtype: torch.dtype
+) -> Callable[[torch.device], Evaluate]:
+    portable = copy.deepcopy(parent.model).cpu()
+    return partial(CarvedScore, space.decode, portable, parent.calibration, scoring_images(job), dtype)
 
 
 def _first_guesses(space: CarvedSpace, limits: Limits) -> list[dict[str, int]]:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import torch
 
 from netwright.errors import NetwrightError
+from netwright.execution.cluster import on_ray
 from netwright.execution.local import Evaluate, EvaluateBatch, in_threads
 from netwright.pipeline.job import Job, Start
 from netwright.pipeline.run import CONTROL_DATABASE
@@ -50,8 +51,6 @@ def _workers(job: Job, problem: Problem, stack: ExitStack) -> EvaluateBatch:
     threads = job.run.once("evaluation_threads", lambda: max(1, cores // SIDE_BY_SIDE))
     make, settings = problem.evaluator(), job.settings
     if settings.ray:
-        from netwright.execution.cluster import on_ray
-
         return stack.enter_context(on_ray(_OnWorker(make, threads), settings.workers, settings.ray, threads))
     stack.enter_context(torch_threads(threads))
     count = settings.workers or (
@@ -93,7 +92,7 @@ def _evaluate(job: Job, problem: Problem, study: Study, label: str, evaluations:
                 )
                 advance(1)
 
-        study.run(evaluate_batch, evaluations)
+        study.run(evaluate_batch, evaluations, batch=job.settings.batch)
 
 
 def _winner(job: Job, problem: Problem, study: Study) -> MobileArchitecture:

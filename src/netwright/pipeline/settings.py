@@ -7,15 +7,30 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from netwright.errors import NetwrightError
+from netwright.errors import NetwrightError, import_extra
 from netwright.spaces.architectures import Architecture, digest
 
 METHODS = ("henas", "henas-paper", "renas", "evolution", "random")
 GIVEN = "given"  # the method of a run that trains the user's own architecture
-RANGES = {"evaluations": (1, 1_000_000), "epochs": (1, 100_000), "seed": (0, 2**63 - 1), "workers": (1, 4096)}
+RANGES = {
+    "evaluations": (1, 1_000_000),
+    "batch": (1, 4096),
+    "epochs": (1, 100_000),
+    "seed": (0, 2**63 - 1),
+    "workers": (1, 4096),
+}
 # These change where or how much is computed, but nothing that has been computed already.
 FREE_ON_RESUME = ("evaluations", "device", "workers", "ray", "control", "int8")
-NOT_FOR_RENAS = ("max_latency", "latency_profile", "weights", "evaluations", "workers", "ray", "reuse")
+NOT_FOR_RENAS = (
+    "max_latency",
+    "latency_profile",
+    "weights",
+    "evaluations",
+    "batch",
+    "workers",
+    "ray",
+    "reuse",
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +42,7 @@ class Settings:
     latency_profile: Path | None = None
     weights: str | None = None
     evaluations: int | None = None
+    batch: int | None = None
     epochs: int | None = None
     seed: int = 0
     device: str = "auto"
@@ -51,6 +67,8 @@ class Settings:
         for name in NOT_FOR_RENAS if self.method == "renas" else ():
             if getattr(self, name) is not None:
                 raise NetwrightError(f"{flag(name)} does not apply to --method renas: leave it out.")
+        if self.ray:
+            import_extra("ray", "ray")
         if self.latency_profile and self.max_latency is None:
             raise NetwrightError("--latency-profile needs a limit to apply: add --max-latency.")
 

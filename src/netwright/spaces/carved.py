@@ -17,7 +17,7 @@ _SHARED = ("stem", "hidden_bias", "activation", "gate", "channels")
 
 def _share(channels: int, share: float) -> int:
     """Multiples of 8 fill the vector registers that CPU convolutions work in."""
-    return min(channels, max(8, round(channels * share / 8) * 8))
+    return channels if share == 1 else min(channels, max(8, round(channels * share / 8) * 8))
 
 
 def _choices(channels: int, shares: tuple[float, ...], *, optional: bool = False) -> tuple[int, ...]:

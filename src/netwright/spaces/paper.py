@@ -31,7 +31,10 @@ def _per_slot(name: str, values: Sequence[int], depths: Sequence[int]) -> list[S
         raise NetwrightError(
             f"There are {len(values)} {name}: give {SLOTS * len(STAGES)}, or one a block ({sum(depths)})."
         )
-    return [values[start : start + depth] for start, depth in zip(starts, depths, strict=True)]
+    used = [values[start : start + depth] for start, depth in zip(starts, depths, strict=True)]
+    if min(map(min, used)) < 1:
+        raise NetwrightError(f"One of the {name} in use is below 1: check them against the depths.")
+    return used
 
 
 def from_ofa(
@@ -55,7 +58,7 @@ def from_ofa(
         strict=True,
     ):
         outputs = round_channels(base * width)
-        blocks = []
+        blocks: list[tuple[int, int, int]] = []
         for kernel, expansion in zip(stage_kernels, stage_expansions, strict=True):
             hidden = round_channels((outputs if blocks else inputs) * expansion)
             blocks.append((hidden, kernel, round_channels(hidden // 4) if excites else 0))

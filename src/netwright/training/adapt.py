@@ -37,7 +37,7 @@ def with_new_classifier(
 def freeze_early_stages(model: MobileNet) -> None:
     """They take over half of a training step, and edges and textures need little adapting."""
     count = sum(map(len, model.architecture.stages[:FROZEN_STAGES]))
-    early = nn.ModuleList([model.stem, *list(model.blocks)[:count]])
+    early = nn.ModuleList([model.stem, *model.block_list()[:count]])
     for layer in early.modules():
         if isinstance(layer, ConvNorm):
             layer.fold()

@@ -28,7 +28,7 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 
 def save_checkpoint(path: Path, parts: Mapping[str, Part], notes: Mapping[str, Any]) -> None:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for prefix, part in parts.items():
         state = part.state_dict()
         if isinstance(part, torch.optim.Optimizer):

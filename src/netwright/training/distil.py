@@ -25,7 +25,10 @@ class Distillation(Objective):
     def __init__(
         self, teacher: MobileNet, resolution: int, student: MobileNet, train: Images, sample: Images
     ) -> None:
-        """`teacher` is folded and sees images at `resolution`; `sample` starts the feature adapter."""
+        """`teacher` is folded and sees images at `resolution`.
+
+        The feature adapter starts from a fit on `sample`, so the student's batch norms must suit the data.
+        """
         self.teacher, self.resolution = teacher, resolution
         own, _ = run_network(folded(student), map(to_unit, sample.centred(student.architecture.resolution)))
         wanted, _ = run_network(teacher, map(to_unit, sample.centred(resolution)))

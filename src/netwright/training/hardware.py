@@ -15,6 +15,7 @@ from netwright.networks.mobile import MobileNet
 from netwright.training.batches import Images, to_unit
 
 MOST_DIVERGENCE = 0.002  # between bf16 and fp32 answers; candidates' scores differ by ten times as much
+AGREEMENT_IMAGES = 128
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
@@ -39,7 +40,9 @@ def has_bfloat16(device: torch.device) -> bool:
 
 def bfloat16_agrees(model: MobileNet, images: Images) -> bool:
     """Whether a folded, trained network answers nearly the same in bf16."""
-    batches = [to_unit(each) for each in images.centred(model.architecture.resolution)]
+    batches = [
+        to_unit(each) for each in images.sample(AGREEMENT_IMAGES, 0).centred(model.architecture.resolution)
+    ]
     exact, rounded = (
         run_network(each, batches)[1].log_softmax(1) for each in (model, copy.deepcopy(model).bfloat16())
     )

@@ -1,0 +1,43 @@
+"""Our costs against a table of measured subnets, and our pretrained networks against timm's. Needs timm.
+
+python benchmarks/fidelity.py ofa_imagenet.csv PHOTO...
+"""
+
+import csv
+import sys
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+
+from netwright.data.images import load_prepared
+from netwright.networks.weights import load_pretrained
+from netwright.spaces.paper import from_ofa
+from netwright.spaces.parents import PARENTS
+
+TOLERANCE = 1e-4
+
+
+def main(table: str, *photos: str) -> bool:
+    rows, exact = list(csv.DictReader(Path(table).read_text().splitlines())), 0
+    for row in rows:
+        lists = ([int(each) for each in row[name].split("-")] for name in ("depths", "kernels", "expands"))
+        cost = from_ofa(int(row["resolution"]), *lists).cost()
+        exact += cost == (round(float(row["madds"]) * 1e6), int(row["params"]))
+    print(f"MAdds and parameters are exact in {exact:,} of {len(rows):,} rows.")
+
+    images = torch.from_numpy(np.stack([load_prepared(each, 224, 0.875) for each in photos]))
+    images, differences = images.permute(0, 3, 1, 2) / 255, []
+    for parent in PARENTS.values():
+        peer = timm.create_model(parent.repository.removeprefix("timm/"), pretrained=True).eval()
+        mean, deviation = (torch.tensor(peer.pretrained_cfg[name]).view(3, 1, 1) for name in ("mean", "std"))
+        with torch.no_grad():
+            difference = load_pretrained(parent.name)[1](images) - peer((images - mean) / deviation)
+        differences.append(float(difference.abs().max()))
+        print(f"{parent.title}: logits differ from timm's by at most {differences[-1]:.1e}.")
+    return exact == len(rows) and max(differences) < TOLERANCE
+
+
+if __name__ == "__main__":
+    sys.exit(not main(*sys.argv[1:]))

@@ -1,0 +1,100 @@
+import copy
+import pickle
+
+import pytest
+import torch
+from photos import shape_images
+
+from netwright.evaluators import carve
+from netwright.evaluators.carved_score import CarvedScore, logits
+from netwright.evaluators.ordering import ordered
+from netwright.networks.mobile import folded
+from netwright.networks.regression import importance_order, refit
+from netwright.networks.weights import load_pretrained
+from netwright.spaces.carved import CarvedSpace
+from netwright.training.adapt import with_new_classifier
+from netwright.training.batches import to_unit
+from netwright.training.hardware import bfloat16_agrees
+
+CPU = torch.device("cpu")
+TRAIN, UNSEEN = shape_images(150), shape_images(45, seed=1)
+
+
+@pytest.fixture(scope="module", params=["mobilenetv3-large", "efficientnet-b0"])
+def adapted(request):
+    return with_new_classifier(load_pretrained(request.param)[1], 3, 48, TRAIN, seed=0)
+
+
+@pytest.fixture(scope="module")
+def parent(adapted):
+    return ordered(adapted, to_unit(next(TRAIN.centred(48, 150))))
+
+
+@pytest.fixture(scope="module")
+def space(parent):
+    return CarvedSpace(parent.architecture, (32, 48))
+
+
+@pytest.fixture(scope="module")
+def score(parent, space):
+    return CarvedScore(space.decode, parent, TRAIN, UNSEEN, torch.float32, CPU)
+
+
+def test_ordering_keeps_the_parents_function(adapted, parent):
+    torch.testing.assert_close(logits(parent, UNSEEN), logits(folded(adapted), UNSEEN), atol=2e-3, rtol=0)
+
+
+def test_carving_the_whole_parent_gives_the_parent(parent, space, score):
+    whole = score.carver.carve(space.decode(space.extreme(largest=True)))
+    torch.testing.assert_close(logits(whole, UNSEEN), logits(parent, UNSEEN), atol=1e-2, rtol=0)
+
+
+def test_refitting_beats_mere_slicing(space, score, monkeypatch):
+    thin = space.uniform(48, 0.3) | {"hidden2.1": 0, "excite4.0": 0}
+    carved, info = score(thin)
+    refit_layer = carve._refit
+    monkeypatch.setattr(
+        carve, "_refit", lambda layer, *rest: len(layer.weight) == 3 and refit_layer(layer, *rest)
+    )
+    assert carved > score(thin)[0] and info["accuracy"] > 0.9
+
+
+def test_scoring_a_b_a_repeats_and_leaves_the_parent_untouched(space, score):
+    before = copy.deepcopy(score.carver.parent.state_dict())
+    first, second = space.uniform(48, 0.5) | {"excite2.0": 0}, space.extreme(largest=False)
+    scores = [score(each) for each in (first, second, first)]
+    assert scores[0] == scores[2] != scores[1]
+    torch.testing.assert_close(score.carver.parent.state_dict(), before, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("adapted", ["mobilenetv3-large"], indirect=True)
+def test_bfloat16_scores_are_close_and_a_fragile_network_is_noticed(parent, space):
+    few, thin = TRAIN.sample(30, 0), space.uniform(32, 0.3)
+    exact, rounded = (
+        CarvedScore(space.decode, parent, few, UNSEEN.sample(12, 0), dtype, CPU)(thin)[0]
+        for dtype in (torch.float32, torch.bfloat16)
+    )
+    assert rounded != exact and rounded == pytest.approx(exact, abs=0.05)
+    fragile = copy.deepcopy(parent)
+    fragile.classifier.bias += 4096  # the same answers, but bf16 has no digits left for them
+    assert not bfloat16_agrees(fragile, UNSEEN.sample(6, 0))
+
+
+def test_images_travel_to_a_worker_with_their_own_rows_alone():
+    some = TRAIN.sample(9, 0)
+    message = pickle.dumps(some)
+    assert len(message) < 10 * 40 * 40 * 3
+    assert torch.equal(next(pickle.loads(message).centred(32)), next(some.centred(32)))
+
+
+def test_the_order_skips_a_channel_that_repeats_a_chosen_one():
+    signals = torch.randn(2000, 3, generator=torch.Generator().manual_seed(0))
+    features = torch.stack([0.1 * signals[:, 0], 3 * signals[:, 1], 2.9 * signals[:, 1], signals[:, 2]], 1)
+    assert importance_order(features, torch.eye(4)).tolist()[:2] == [1, 3]
+
+
+def test_refit_recovers_a_linear_map():
+    generator = torch.Generator().manual_seed(0)
+    features, weight = torch.randn(5000, 6, generator=generator) + 2, torch.randn(3, 6, generator=generator)
+    found = refit(features, features @ weight.T + 1, None)
+    torch.testing.assert_close(found, (weight, torch.ones(3)), atol=0.05, rtol=0)

@@ -1,0 +1,113 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from photos import shape_images
+from safetensors.torch import load_file, save_file
+from torch.nn import functional
+
+from netwright.errors import NetwrightError
+from netwright.networks import chunks
+from netwright.networks.depthwise import convolve
+from netwright.networks.mobile import folded
+from netwright.networks.unfold import unfolded
+from netwright.networks.weights import _download, load_pretrained
+from netwright.spaces.parents import SMALL
+from netwright.training.adapt import with_new_classifier
+from netwright.training.batches import to_unit
+
+WAVE = (torch.arange(3 * 96 * 96) * 0.37).sin().view(1, 3, 96, 96) / 2 + 0.5
+# Every 200th logit of timm's own models for WAVE; benchmarks/fidelity.py compares all of them.
+TIMM = {
+    "mobilenetv3-large": [-2.265588, 0.325106, 0.491959, 0.934214, -0.084583],
+    "mobilenetv3-small": [-3.304576, -1.90848, -3.032694, -0.568429, -4.908239],
+    "efficientnet-b0": [-0.63447, -0.08629, 0.483662, 0.919485, -0.799464],
+}
+
+
+@pytest.fixture(scope="module")
+def small():
+    return load_pretrained(SMALL.name)[1].requires_grad_(False)
+
+
+@pytest.fixture(scope="module")
+def images():
+    return to_unit(next(shape_images(24).centred(64)))
+
+
+@pytest.mark.parametrize("name", TIMM)
+def test_logits_match_timm(name):
+    assert load_pretrained(name)[1](WAVE)[0, ::200].tolist() == pytest.approx(TIMM[name], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "stride", "side"), [(5, 1, 8), (5, 2, 7), (7, 2, 10), (7, 1, 3), (5, 2, 2), (7, 1, 1)]
+)
+def test_strip_gradients_equal_the_plain_ones(kernel, stride, side):
+    torch.manual_seed(0)
+    inputs = torch.randn(3, 8, side, side, dtype=torch.float64, requires_grad=True)
+    weight = torch.randn(8, 1, kernel, kernel, dtype=torch.float64, requires_grad=True)
+    outputs = (
+        convolve(inputs, weight, None, stride, 8),
+        functional.conv2d(inputs, weight, None, stride, kernel // 2, 1, 8),
+    )
+    torch.testing.assert_close(*(torch.autograd.grad(each.sin().sum(), (inputs, weight)) for each in outputs))
+
+
+def test_folding_and_chunking_change_no_logit(small, images, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 1 << 17)
+    _, logits = chunks.run_network(folded(small), images.split(16))
+    torch.testing.assert_close(logits, small(images), atol=1e-3, rtol=0)
+
+
+def test_an_unfolded_network_starts_its_training_as_the_same_function(small, images):
+    model, expected = unfolded(folded(small), images), small(images)
+    torch.testing.assert_close(model(images), expected, atol=2e-3, rtol=0)
+    torch.testing.assert_close(model.train()(images), expected, atol=2e-3, rtol=0)
+
+
+def test_a_thousand_class_checkpoint_serves_any_classes(small):
+    train, unseen = shape_images(60), shape_images(30, seed=1)
+    model = with_new_classifier(small, 3, 64, train, seed=0)
+    assert model.architecture == replace(SMALL.architecture, classes=3, resolution=64)
+    assert (model(to_unit(next(unseen.centred(64)))).argmax(1) == unseen.labels).float().mean() > 0.9
+
+
+def test_local_files_load_like_the_download(small, tmp_path):
+    tensors = load_file(_download(SMALL))
+    save_file(tensors, tmp_path / "a.safetensors")
+    torch.save({"state_dict": tensors}, tmp_path / "b.pth")
+    for name in "a.safetensors", "b.pth":
+        parent, model = load_pretrained(str(tmp_path / name))
+        assert parent is SMALL and torch.equal(model(WAVE), small(WAVE))
+
+
+class Touches:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+def test_faulty_weights_are_refused(tmp_path):
+    tensors = load_file(_download(SMALL))
+    (tmp_path / "cut.safetensors").write_bytes(_download(SMALL).read_bytes()[:100_000])
+    save_file(
+        {name: each for name, each in tensors.items() if name != "bn1.bias"}, tmp_path / "gap.safetensors"
+    )
+    save_file(tensors | {"bn1.bias": torch.zeros(3)}, tmp_path / "shape.safetensors")
+    torch.save({}, tmp_path / "empty.pth")
+    torch.save({"state_dict": Touches(tmp_path / "ran")}, tmp_path / "code.pth")
+    causes = {
+        "cut.safetensors": "cut short",
+        "gap.safetensors": "has no bn1.bias",
+        "shape.safetensors": "another shape",
+        "empty.pth": "is not one of",
+        "code.pth": "more than plain weights",
+        "absent": "There are no weights",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(NetwrightError, match=cause):
+            load_pretrained(str(tmp_path / name))
+    assert not (tmp_path / "ran").exists()

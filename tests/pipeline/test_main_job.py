@@ -1,0 +1,127 @@
+import json
+import shutil
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from photos import QUICK, SHAPES, netwright, write_photos
+from PIL import Image
+
+import netwright as nw
+from netwright.data.dataset import open_dataset
+from netwright.export.latency import LatencyProfile
+from netwright.export.workload import Workload
+from netwright.pipeline.run import Run
+from netwright.spaces.architectures import read_architecture
+from netwright.studies.store import read_trials
+
+
+def test_the_result_holds_what_the_interface_promises(finished):
+    result = json.loads((finished.folder / "result.json").read_text())
+    assert result == dict(finished)
+    assert (result["format"], result["method"], result["classes"]) == (1, "henas", list(SHAPES))
+    assert (result["evaluations"], result["workers"]) == (6, 1)
+    assert result["searched"]["madds"] <= 2_200_000 >= result["stock"]["madds"]
+    assert result["searched"]["test_accuracy"] > 0.8
+    assert result["test_accuracy"] == result[result["shipped"]]["test_accuracy"]
+    assert all(trial.info["madds"] <= 2_200_000 for trial in read_trials(finished.folder / "run.db"))
+    assert read_architecture(finished.folder).cost() == (result["madds"], result["params"])
+    assert f"{result['test_accuracy']:.1%}" in finished.summary()
+    assert not list(finished.folder.rglob("*.checkpoint"))
+
+
+def test_the_onnx_file_and_pillow_alone_reproduce_the_accuracy_and_the_torch_model(finished, photos):
+    session = onnxruntime.InferenceSession(finished.folder / "model.onnx")
+    metadata = session.get_modelmeta().custom_metadata_map
+    size, labels = int(metadata["size"]), json.loads(metadata["labels"])
+    side, dataset = round(size / float(metadata["crop_fraction"])), open_dataset(photos)
+    paths, margin = [photos / dataset.names[row] for row in dataset.test], (side - size) // 2
+    pixels = np.stack([Image.open(path).resize((side, side), Image.Resampling.BILINEAR) for path in paths])
+    images = pixels[:, margin : margin + size, margin : margin + size].transpose(0, 3, 1, 2) / np.float32(255)
+    (logits,) = session.run(None, {session.get_inputs()[0].name: images})
+    right = [labels[row.argmax()] == path.parent.name for row, path in zip(logits, paths, strict=True)]
+    assert np.mean(right) == finished.test_accuracy
+    model = nw.load(finished.folder)
+    assert model.classes == labels and not model.training
+    np.testing.assert_allclose(model(torch.from_numpy(images)).detach(), logits, atol=1e-4)
+
+
+def test_the_commands_that_use_a_finished_run(finished, photos, tmp_path):
+    folder = shutil.copytree(finished.folder, tmp_path / "moved")
+    paths = [photos / "ring" / "0.png", photos / "bar" / "0.png"]
+    rows = json.loads(netwright("predict", folder, *paths, "--json").stdout)
+    assert [(row["path"], row["label"]) for row in rows] == [(str(each), each.parent.name) for each in paths]
+    scores = json.loads(netwright("evaluate", folder, photos, "--json").stdout)
+    assert scores["images"] == 120 and scores["accuracy"] > 0.8
+    cost = json.loads(netwright("cost", folder / "architecture.json", "--json").stdout)
+    assert (cost["madds"], cost["params"]) == (finished.madds, finished.params) and cost["latency_ms"] > 0
+    (folder / "report.html").unlink()
+    assert netwright("report", folder).returncode == 0
+    assert f"{finished.test_accuracy:.1%}" in (folder / "report.html").read_text()
+
+
+def test_repeating_a_finished_run_prints_its_summary_and_writes_nothing(finished, photos):
+    stamps = {
+        path: path.stat().st_mtime_ns for path in finished.folder.rglob("*.*") if path.suffix != ".lock"
+    }
+    repeated = netwright("search", photos, out=finished.folder, **QUICK)
+    assert (repeated.returncode, repeated.stdout.strip()) == (0, finished.summary())
+    assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
+
+
+@pytest.mark.parametrize(("stock_accuracy", "shipped"), [(2.0, "stock"), (0.0, "searched")])
+def test_the_better_network_on_validation_is_shipped(finished, photos, tmp_path, stock_accuracy, shipped):
+    run = Run(shutil.copytree(finished.folder, tmp_path / "run"))
+    run.put({"stock": run.get("stock") | {"validation_accuracy": stock_accuracy}, "outcome": None})
+    result = nw.search(photos, out=run.folder, **QUICK)
+    assert result.shipped == shipped and nw.load(result).architecture.cost().madds == result[shipped]["madds"]
+    assert ("You got the stock" in result.summary()) == (shipped == "stock")
+
+
+def test_test_labels_change_neither_the_network_nor_its_weights(tmp_path):
+    weights, accuracies = [], []
+    for names in SHAPES, SHAPES[1:] + SHAPES[:1]:
+        root = tmp_path / names[0]
+        write_photos(root / "train", 25)
+        write_photos(root / "unlabelled", 5, seed=1)
+        (root / "test").mkdir()
+        for shape, name in zip(SHAPES, names, strict=True):
+            (root / "unlabelled" / shape).rename(root / "test" / name)
+        (root / "unlabelled").rmdir()
+        result = nw.search(root, out=tmp_path / f"run-{names[0]}", **QUICK | {"evaluations": 2})
+        weights.append((result.folder / "model.safetensors").read_bytes())
+        accuracies.append(result.test_accuracy)
+    assert weights[0] == weights[1] and accuracies[0] > accuracies[1]
+
+
+def test_a_later_budget_reuses_the_parent_and_gets_a_control_and_int8(finished, photos, tmp_path):
+    options = QUICK | {"max_madds": "1.5M", "max_params": "300k", "evaluations": 3}
+    result = nw.search(photos, out=tmp_path, reuse=finished.folder, control=True, int8=True, **options)
+    parents = [(each.folder / "networks" / "parent.safetensors").read_bytes() for each in (result, finished)]
+    assert parents[0] == parents[1]
+    assert result.evaluations == 3 < len(read_trials(tmp_path / "run.db"))
+    assert len(read_trials(tmp_path / "control.db")) == 3
+    for role in "searched", "control":
+        assert result[role]["madds"] <= 1_500_000 and result[role]["params"] <= 300_000
+    assert result.stock is None and result.int8["file_bytes"] < result.file_bytes
+    with pytest.raises(nw.NetwrightError, match="has --seed 0"):
+        nw.search(photos, out=tmp_path / "other", reuse=finished.folder, seed=1, **options)
+
+
+def test_a_latency_limit_from_another_devices_profile_is_kept(finished, photos, tmp_path):
+    profile = LatencyProfile("a slow board", 1, (1e-6,) * len(Workload._fields), 120, 0.05)
+    profile.save(tmp_path / "board.json")
+    limit = 0.7 * profile.predict(read_architecture(finished.folder))
+    limits = {"max_madds": None, "max_latency": limit, "latency_profile": tmp_path / "board.json"}
+    result = nw.search(photos, out=tmp_path / "run", reuse=finished.folder, **QUICK | limits)
+    assert result.latency_ms == profile.predict(read_architecture(result.folder)) <= limit
+
+
+def test_a_found_architecture_trains_again_on_other_classes(finished, tmp_path):
+    data = write_photos(tmp_path / "data", 30)
+    shutil.rmtree(data / "ring")
+    result = nw.train(finished.folder / "architecture.json", data, out=tmp_path / "run", epochs=2)
+    assert result.architecture == finished.architecture | {"classes": 2}
+    assert (result.method, result.stock, result.evaluations) == ("given", None, 0)
+    assert result.test_accuracy > 0.8
