@@ -28,6 +28,7 @@ LEVELS = 255
 WEIGHT_LEVELS = 63  # without VNNI, x86 adds pairs of products in 16 bits, which 127 would overflow
 DEPTHWISE_LEVELS = 127  # those kernels add no pairs
 MAX_STRETCH = 1000  # a channel that was silent in calibration may wake later
+HEADROOM = 1.3  # new images reach further than those of calibration, and clipping hurts more than rounding
 FLOORS = {"Relu": 0.0, "HardSwish": -3.0}  # all inputs below give the same output
 
 
@@ -85,8 +86,8 @@ def _calibrate(model: onnx.ModelProto, tensors: set[str], images: np.ndarray) ->
             zeros = np.zeros(values.shape[1], np.float32)
             seen = ranges.get(name, _Range(zeros, zeros, zeros, values.ndim))
             ranges[name] = _Range(
-                np.minimum(seen.lowest, values.min(axes)),
-                np.maximum(seen.highest, values.max(axes)),
+                np.minimum(seen.lowest, HEADROOM * values.min(axes)),
+                np.maximum(seen.highest, HEADROOM * values.max(axes)),
                 seen.mean + values.mean(axes) * len(batch) / len(images),
                 values.ndim,
             )

@@ -85,7 +85,7 @@ class LatencyProfile:
                 profile = cls(str(saved["cpu"]), threads, costs, networks, float(saved["median_error"]))
         except OSError as error:
             raise NetwrightError(f"Cannot read {path} ({error.strerror}): {remedy}") from error
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, OverflowError) as error:
             raise NetwrightError(f"{path} is not a whole latency profile: {remedy}") from error
         if version != FORMAT:
             raise NetwrightError(f"{path} has format {version!r}, and this version reads {FORMAT}: {remedy}")
@@ -165,5 +165,6 @@ def _clock(threads: int) -> Callable[[], float]:
 
 
 def _check_threads(threads: int) -> None:
-    if not 1 <= threads <= (cores := os.cpu_count() or 1):
+    cores = os.cpu_count() or 1
+    if not 1 <= threads <= cores:
         raise NetwrightError(f"Cannot time {threads} threads on {cores} cores: give 1 to {cores} threads.")

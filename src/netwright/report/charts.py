@@ -38,7 +38,7 @@ STYLE: dict[Any, Any] = {
     "ytick.color": "#5b6474",
     **{f"{axis}tick.{kind}.size": 0 for axis in "xy" for kind in ("major", "minor")},
 }
-COSTS = {"madds": "Multiply-adds an image", "latency_ms": "Milliseconds an image", "params": "Parameters"}
+COSTS = {"madds": "Multiply-adds per image", "latency_ms": "Milliseconds per image", "params": "Parameters"}
 
 
 @dataclass
@@ -77,6 +77,10 @@ def _dots(axes: Axes, points: np.ndarray, colour: str, label: str | None = None)
     axes.plot(*points, "o", color=COLOURS[colour], markersize=4, markeredgewidth=0, alpha=0.85, label=label)
 
 
+def _whole_numbers() -> ticker.Locator:
+    return ticker.MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
+
+
 def _as_percent(axes: Axes) -> None:
     axes.yaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(lambda value, _: f"{value * 100:.4g}%" if value < 1.0001 else "")
@@ -95,7 +99,7 @@ def cost_charts(content: ReportContent) -> list[Chart]:
     costs = [cost for cost in costs if cost != "params" or content.limits.params]
     for cost in costs:
         points = _points(candidates, cost, "validation_accuracy")
-        with _drawing(charts, COSTS[cost], "Validation accuracy", is_wide=len(costs) == 1) as axes:
+        with _drawing(charts, COSTS[cost], "Validation accuracy", is_wide=True) as axes:
             _dots(axes, points, "faint", "Candidates, untrained")
             axes.step(
                 *front(points), where="post", color=COLOURS["searched"], linewidth=1.2, label="Their front"
@@ -127,7 +131,7 @@ def progress_charts(search: Search) -> list[Chart]:
                     numbers, best = np.arange(1, len(scores) + 1), np.fmax.accumulate(scores)
                     _dots(axes, np.array([numbers, scores]), dots)
                     axes.step(numbers, best, where="post", color=COLOURS[line], label=f"{label}: best so far")
-            axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+            axes.xaxis.set_major_locator(_whole_numbers())
     return charts
 
 
@@ -166,7 +170,7 @@ def training_charts(content: ReportContent) -> list[Chart]:
                         "markersize": 3,
                     }
                     axes.plot(known + 1, values[known], label=legend, **style)
-                axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+                axes.xaxis.set_major_locator(_whole_numbers())
                 if name != "loss":
                     _as_percent(axes)
     return charts

@@ -27,7 +27,6 @@ def write_report(content: ReportContent, path: Path) -> None:
         loader=jinja2.PackageLoader("netwright.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters |= {

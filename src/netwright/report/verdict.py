@@ -110,7 +110,7 @@ def verdict(content: ReportContent) -> Verdict:
     accuracy = accuracy_interval(correct)
     kind = f"the stock {shipped.name}, which" if content.shipped == "stock" else "a network that"
     sentences = [
-        f"You got {kind} needs {format_count(shipped.madds)} multiply-adds an image and is right on "
+        f"You got {kind} needs {format_count(shipped.madds)} multiply-adds per image and is right on "
         f"{accuracy.estimate:.1%} of {len(correct):,} unseen test images "
         f"(95% interval: {accuracy.low:.1%} to {accuracy.high:.1%})."
     ]
