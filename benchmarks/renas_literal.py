@@ -8,19 +8,17 @@ import torch
 from torch.nn import functional
 
 
-def operate(operation, blocks):
+def operate(offered, choice, blocks):
     """Eq. 2: the operation on each block by itself, then concatenation."""
-    count, outputs = len(blocks), []
-    for index, block in enumerate(blocks):
-        block = block.relu()
-        for layer in (operation.depthwise, operation.conv):
-            if layer is not None:
-                weight = layer.weight.chunk(count)[index]
-                block = functional.conv2d(
-                    block, weight, None, layer.stride, layer.padding, 1, layer.groups // count
-                )
-        outputs.append(block)
-    return operation.norm(torch.cat(outputs, 1))
+    operation, count = offered[choice], len(blocks)
+    layers = [layer for layer in (operation.depthwise, operation.conv) if layer is not None]
+    blocks = [block.relu() for block in blocks]
+    for layer, weight in zip(layers, offered.weights(choice), strict=True):
+        blocks = [
+            functional.conv2d(block, part, None, layer.stride, layer.padding, 1, layer.groups // count)
+            for block, part in zip(blocks, weight.chunk(count), strict=True)
+        ]
+    return operation.norm(torch.cat(blocks, 1))
 
 
 def literal_forward(parent, images, choices, duel=None):
@@ -29,15 +27,15 @@ def literal_forward(parent, images, choices, duel=None):
     for dag in parent.dags:
         outputs = []  # X_i^l, node after node
         gamma = dag.gamma if duel is None else dag.gamma.detach()
-        for node in range(len(dag.nodes)):
+        for node, offered in enumerate(dag.nodes):
             inputs = [features]
             if node:
                 rows = gamma[node * dag.blocks : (node + 1) * dag.blocks, : len(outputs)]
                 inputs = [sum(link * block for link, block in zip(row, outputs, strict=True)) for row in rows]
-            features = operate(dag.operation(node, choices[number]), inputs)
+            features = operate(offered, choices[number], inputs)
             if duel is not None:
                 with torch.no_grad():
-                    other = operate(dag.operation(node, duel.rivals[number]), inputs)
+                    other = operate(offered, duel.rivals[number], inputs)
                 active, idle = duel.gates[number]
                 features = active * features + idle * other
             outputs += features.chunk(dag.blocks, 1)

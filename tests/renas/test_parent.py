@@ -19,7 +19,7 @@ EVERY_BLOCKS = pytest.mark.parametrize("blocks", [1, 4, 8], ids=["K=1", "K=4", "
 
 def make(blocks, dtype=torch.float64):
     torch.manual_seed(blocks)
-    plan = WiringPlan(3, 2, 7, 2, 4, blocks, 1, 1, 8, False, None, None, 1, 1)
+    plan = WiringPlan(3, 2, 7, 1, 1, 2, 4, blocks, 8, False, None, None, 1, 1)
     parent = ParentNet(plan.typical()).to(dtype)
     channels_last(parent)
     for dag in parent.dags:
@@ -61,7 +61,7 @@ def test_gate_gradients_equal_the_literal_loop(blocks):
 def test_only_the_sampled_operations_get_a_gradient():
     parent, images = make(4)
     parent(images, CHOICES).sum().backward()
-    nodes = [node for dag in parent.dags for node in dag.nodes]
+    nodes = [node.operations for dag in parent.dags for node in dag.nodes]
     trained = [[at for at, each in enumerate(node) if each.conv.weight.grad is not None] for node in nodes]
     assert trained == [[choice] for choice in CHOICES]
     assert parent.alpha.grad is None

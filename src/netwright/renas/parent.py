@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,8 @@ from netwright.networks.depthwise import convolve
 from netwright.networks.wired import Frame, Operation, Wires, initial_gamma
 from netwright.spaces.wired import OPERATIONS, Node, WiredArchitecture
 
+OWN_SIZE = 0.3  # of an operation's own weights at the start, beside those that its node shares
+
 
 @dataclass(frozen=True)
 class Duel:
@@ -21,10 +23,6 @@ class Duel:
 
     rivals: Sequence[int]  # each node's other operation
     gates: Tensor  # (nodes, 2), standing for 1 on the active operation and 0 on its rival
-
-
-def _weights(operation: Operation, dtype: torch.dtype, *, trained: bool) -> list[Tensor]:
-    return [(each if trained else each.detach()).to(dtype) for each in operation.parameters()]
 
 
 def _filtered(operation: Operation, features: Tensor, weights: Sequence[Tensor]) -> Tensor:
@@ -45,7 +43,7 @@ def _dot(first: Tensor, second: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class _Visit:
     operation: Operation
-    rival: Operation | None
+    rival: Callable[[Tensor], Tensor] | None  # its output, from the rectified input
     input: Callable[[], Tensor]
     output: Callable[[], Tensor]
 
@@ -62,7 +60,7 @@ class _LeanOperation(torch.autograd.Function):
         context: Any, visit: _Visit, features: Tensor, gate: Tensor | None, *weights: Tensor
     ) -> Tensor:
         norm = visit.operation.norm
-        features = _convolved(visit.operation, features.relu(), weights)
+        features = _convolved(visit.operation, features.relu_(), weights)
         features, _, scale = torch.native_batch_norm(
             features, None, None, norm.running_mean, norm.running_var, True, norm.momentum or 0, norm.eps
         )
@@ -78,10 +76,7 @@ class _LeanOperation(torch.autograd.Function):
         gradient = gradient.contiguous(memory_format=torch.channels_last)
         inputs, output, of_gate = visit.input().relu_(), visit.output(), None
         if rival is not None:
-            other = _convolved(rival, inputs, _weights(rival, inputs.dtype, trained=False))
-            other = functional.batch_norm(other, None, None, training=True, eps=rival.norm.eps)
-            of_gate = torch.stack([_dot(gradient, output), _dot(gradient, other)])
-            del other
+            of_gate = torch.stack([_dot(gradient, output), _dot(gradient, rival(inputs))])
         standard = torch.zeros_like(scale), torch.ones_like(scale)
         gradient = torch.ops.aten.native_batch_norm_backward(
             gradient, output, scale, None, None, *standard, True, 0.0, [True, False, False]
@@ -102,42 +97,75 @@ class _LeanOperation(torch.autograd.Function):
         return None, gradient, of_gate, *([*of_depthwise, of_conv] if trained else [None] * len(weights))
 
 
+class Alternatives(nn.Module):
+    """A node's six operations. Each one's weights are its own plus a separable 3×3 part that all share.
+
+    Wholly separate operations learn in one step of six and give later nodes unrelated features, so that a
+    short search is over before the parent has learnt anything.
+    """
+
+    def __init__(self, node: Node) -> None:
+        super().__init__()
+        self.groups = node.groups
+        # An affine scale would take over γ's work, and |γ| would no longer say what a link is worth.
+        self.operations = nn.ModuleList(
+            Operation(node._replace(operation=name), affine=False) for name in OPERATIONS
+        )
+        self.spatial, self.mixing = (nn.Parameter(each.detach().clone()) for each in self[0].parameters())
+        for weight in self.operations.parameters():
+            weight.detach().mul_(OWN_SIZE)
+
+    def __getitem__(self, choice: int) -> Operation:
+        return cast(Operation, self.operations[choice])
+
+    def weights(self, choice: int) -> list[Tensor]:
+        """Of the depthwise convolution if there is one, then of the grouped one."""
+        shared: list[Tensor] = [self.spatial, self.mixing]
+        if self[choice].depthwise is None:
+            spatial = self.spatial.reshape(self.groups, 1, -1, *self.spatial.shape[2:])
+            # The factor gives the product the variance that a convolution of its shape starts with.
+            shared = [(self.mixing.unflatten(0, (self.groups, -1)) * spatial).flatten(0, 1) * 3**0.5]
+        return [
+            own + functional.pad(part, [(own.shape[-1] - part.shape[-1]) // 2] * 4)
+            for own, part in zip(self[choice].parameters(), shared, strict=True)
+        ]
+
+    def as_rival(self, choice: int, inputs: Tensor) -> Tensor:
+        """Its output in training, with no mark left on its statistics."""
+        features = _convolved(self[choice], inputs, [each.to(inputs.dtype) for each in self.weights(choice)])
+        return functional.batch_norm(features, None, None, training=True, eps=self[choice].norm.eps)
+
+
 class ParentDag(nn.Module):
     def __init__(self, nodes: Sequence[Node], blocks: int) -> None:
         super().__init__()
         self.blocks = blocks
-        # An affine scale would take over γ's work, and |γ| would no longer say what a link is worth.
-        self.nodes = nn.ModuleList(
-            nn.ModuleList(Operation(node._replace(operation=name), affine=False) for name in OPERATIONS)
-            for node in nodes
-        )
+        self.nodes = nn.ModuleList(map(Alternatives, nodes))
         gamma = torch.zeros([len(nodes) * blocks] * 2)
         for start in range(blocks, len(gamma), blocks):
             gamma[start : start + blocks, :start] = initial_gamma(blocks, start)
         self.gamma = nn.Parameter(gamma)  # (destination block, source block), node after node
 
-    def operation(self, node: int, choice: int) -> Operation:
-        return self.nodes[node][choice]  # type: ignore[index]
-
     def forward(self, features: Tensor, choices: Sequence[int], duel: Duel | None) -> Tensor:
         wires = Wires(self.gamma if duel is None else self.gamma.detach(), [self.blocks] * len(self.nodes))
 
         def compute(node: int, inputs: Tensor) -> Tensor:
-            operation = self.operation(node, choices[node])
+            offered, choice = cast(Alternatives, self.nodes[node]), choices[node]
+            with torch.set_grad_enabled(torch.is_grad_enabled() and duel is None):
+                weights = [each.to(inputs.dtype) for each in offered.weights(choice)]
             if not self.training:
-                return operation(inputs)
+                return offered[choice].norm(_convolved(offered[choice], inputs.relu_(), weights))
             visit = _Visit(
-                operation,
-                None if duel is None else self.operation(node, duel.rivals[node]),
-                partial(wires.input, node) if node else inputs.detach().clone,
+                offered[choice],
+                None if duel is None else partial(offered.as_rival, duel.rivals[node]),
+                partial(wires.input, node) if node else features.detach,
                 partial(wires.output, node),
             )
-            weights = _weights(operation, inputs.dtype, trained=duel is None)
             return _LeanOperation.apply(visit, inputs, None if duel is None else duel.gates[node], *weights)
 
-        features = wires.run(features, compute)
-        wires.write(len(self.nodes) - 1, features.detach())
-        return features
+        output = wires.run(features, compute)
+        wires.write(len(self.nodes) - 1, output.detach())
+        return output
 
 
 class ParentNet(Frame):

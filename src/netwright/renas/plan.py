@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import NamedTuple
 
 from netwright.errors import NetwrightError
 from netwright.spaces.mobile import Cost
@@ -19,9 +20,19 @@ DEFAULT_MADDS = 30_000_000
 RESOLUTIONS = (224, 160, 128, 96, 64, 48, 32)
 TINY_SIDE = 48  # up to which images are never shrunk before the stem
 SHAPES = ((5, 4), (5, 2), (4, 2), (3, 2), (3, 1), (2, 1))  # nodes and blocks, as the budget falls
-USEFUL_WIDTH = 48  # larger maps are chosen only if the first DAG can stay this wide
+USEFUL_SIDE, USEFUL_BLOCK = 16, 12  # the first DAG gets larger maps only if its blocks can be this wide
 WIDTH_STEP = 4  # channels of a block: half a vector register, below which convolutions idle
 CHEAPEST, TYPICAL = "separable3", "conv3"
+
+
+class Maps(NamedTuple):
+    resolution: int
+    stem_stride: int
+    first_stride: int
+
+    @property
+    def first_side(self) -> int:
+        return -(-self.resolution // (self.stem_stride * self.first_stride))
 
 
 @dataclass(frozen=True)
@@ -29,11 +40,11 @@ class WiringPlan:
     classes: int
     channels: int
     resolution: int
+    stem_stride: int
+    first_stride: int  # of the first DAG; the others halve their input
     dags: int  # M
     nodes: int  # N
     blocks: int  # K
-    stem_stride: int
-    first_stride: int  # of the first DAG; the others halve their input
     width: int  # channels of a node in the parent's first DAG; each later DAG has twice as many
     grows: bool  # whether the derived network may be wider than the parent, to use up the limits
     max_madds: int | None
@@ -99,28 +110,25 @@ def plan_wiring(
     epochs = epochs or (PAPER_EPOCHS if paper else _default_epochs(train_images, gpu))
     search_epochs = chosen.get("search_epochs", max(1, round(epochs / 5)))
 
-    def lay_out(maps: tuple[int, int, int], shape: tuple[int, int], least_width: int) -> WiringPlan:
-        resolution, stem_stride, first_stride = maps
-        side = -(-resolution // (stem_stride * first_stride))
-        dags = chosen.get("dags", 2 + (side >= 8) + (side > 32))
-        nodes, blocks = chosen.get("nodes", shape[0]), chosen.get("blocks", shape[1])
-        width = chosen.get("width", -(-least_width // blocks) * blocks)
+    def lay_out(maps: Maps, nodes: int, blocks: int, block_width: int = WIDTH_STEP) -> WiringPlan:
+        dags = chosen.get("dags", 2 + (maps.first_side >= 8) + (maps.first_side > 32))
+        nodes, blocks = chosen.get("nodes", nodes), chosen.get("blocks", blocks)
+        width = chosen.get("width", blocks * block_width)
         if width % blocks:
             raise NetwrightError(
                 f"A width of {width} does not split into {blocks} blocks: use a multiple of {blocks}."
             )
-        sizes = resolution, dags, nodes, blocks, stem_stride, first_stride, width, grows
-        return WiringPlan(classes, channels, *sizes, max_madds, max_params, search_epochs, epochs)
+        sizes = dags, nodes, blocks, width, grows
+        return WiringPlan(classes, channels, *maps, *sizes, max_madds, max_params, search_epochs, epochs)
 
     # First the largest maps that the MAdds afford, then the richest graph that both limits afford.
     for maps in _maps(chosen.get("resolution"), native_side):
-        if paper or lay_out(maps, SHAPES[0], USEFUL_WIDTH).typical().cost().madds <= (
-            max_madds or DEFAULT_MADDS
-        ):
+        plan = lay_out(maps, *SHAPES[0], USEFUL_BLOCK if maps.first_side > USEFUL_SIDE else WIDTH_STEP)
+        if paper or plan.typical().cost().madds <= (max_madds or DEFAULT_MADDS):
             break
     for shape in SHAPES:
-        plan = lay_out(maps, shape, 2 * WIDTH_STEP * chosen.get("blocks", shape[1]))
-        if not grows or plan.load(plan.typical().cost()) <= 1:
+        plan = lay_out(maps, *shape)
+        if "width" in chosen or plan.load(plan.typical().cost()) <= 1:
             break
     if "width" not in chosen:
         plan = _widened(plan)
@@ -146,12 +154,12 @@ def _read(options: Mapping[str, str | int]) -> tuple[dict[str, int], bool]:
     return chosen, "preset" in options
 
 
-def _maps(resolution: int | None, native_side: int) -> list[tuple[int, int, int]]:
-    """Resolution, the stem's stride and the first DAG's stride, from the largest maps down."""
+def _maps(resolution: int | None, native_side: int) -> list[Maps]:
+    """The choices, from the largest maps down."""
     side = resolution or native_side
     if side <= TINY_SIDE:
-        return [(side, 1, 1), (side, 1, 2), (side, 2, 2)][: 1 + (side >= 8) + (side >= 24)]
-    return [(resolution or min(side, each), 2, 2) for each in RESOLUTIONS]
+        return [Maps(side, 1, 1), Maps(side, 1, 2), Maps(side, 2, 2)][: 1 + (side >= 8) + (side >= 24)]
+    return [Maps(resolution or min(side, each), 2, 2) for each in RESOLUTIONS]
 
 
 def _default_epochs(train_images: int, gpu: bool) -> int:
@@ -163,7 +171,6 @@ def _default_epochs(train_images: int, gpu: bool) -> int:
 def _widened(plan: WiringPlan) -> WiringPlan:
     """The widest parent whose typical network is within the limits."""
     dags, step = plan.uniform(), plan.blocks * WIDTH_STEP
-    plan = replace(plan, width=step)
     while (wider := replace(plan, width=plan.width + step)).width << (plan.dags - 1) <= LARGEST["width"]:
         if plan.load(plan.build(dags, wider.widths()).cost()) > 1:
             break

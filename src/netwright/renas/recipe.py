@@ -3,7 +3,7 @@
 from netwright.training.batches import Augmentation
 from netwright.training.fit import Recipe
 
-SMALL_DATA = 10_000  # images, below which smaller batches give a short run enough steps
+SHORT_RUN = 500_000  # images seen in all, below which smaller batches make up the steps
 
 
 def retraining_recipe(epochs: int, augmentation: Augmentation, train_images: int) -> Recipe:
@@ -12,7 +12,7 @@ def retraining_recipe(epochs: int, augmentation: Augmentation, train_images: int
         epochs,
         learning_rate=0.1,
         optimizer="sgd",
-        batch_size=32 if train_images < SMALL_DATA else 64,
+        batch_size=32 if epochs * train_images < SHORT_RUN else 64,
         weight_decay=5e-4,
         clip=5.0,
         augmentation=augmentation,

@@ -58,10 +58,10 @@ class Alternation(Objective):
 
     def after_step(self, model: nn.Module, step: int, steps: int) -> None:
         if step >= WARMUP * steps - 0.5:
-            self._train_alpha()
+            self.train_alpha()
         self.history[0][-(-(step + 1) * (SNAPSHOTS - 1) // steps) :] = self.parent.alpha.detach()
 
-    def _train_alpha(self) -> None:
+    def train_alpha(self) -> None:
         alpha, resolution = self.parent.alpha, self.parent.architecture.resolution
         positions = torch.randint(len(self.held_out), (self.recipe.batch_size,))
         batch = self.held_out.batch(

@@ -1,0 +1,50 @@
+"""One whole ReNAS run with default settings: its test accuracy, cost and time.
+
+    python benchmarks/renas_cifar10.py cifar10 --out runs/cifar10              about an hour on two cores
+    python benchmarks/renas_cifar10.py cifar10 --out runs/paper --paper        the paper's setting, for a GPU
+
+DATA is anything that `netwright search` reads. The same command resumes, and then times only the rest.
+"""
+
+import argparse
+import time
+from collections import Counter
+from pathlib import Path
+
+import torch
+
+import netwright
+from netwright.units import format_count
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--paper", action="store_true")
+    parser.add_argument("--max-madds", help="30M, or with --paper no limit but 4.2M parameters")
+    parser.add_argument("--epochs", type=int)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    resumed, start = arguments.out.exists(), time.monotonic()
+    result = netwright.search(
+        arguments.data,
+        method="renas",
+        max_madds=arguments.max_madds,
+        epochs=arguments.epochs,
+        out=arguments.out,
+        seed=arguments.seed,
+        options={"preset": "paper"} if arguments.paper else {},
+    )
+    minutes = (time.monotonic() - start) / 60
+    operations = Counter(name for dag in result.architecture["dags"] for name in dag["operations"])
+    print(f"Test accuracy  {result.test_accuracy:.2%}")
+    print(f"Cost           {format_count(result.madds)} MAdds, {format_count(result.params)} parameters")
+    print(f"Widths         {result.architecture['widths']}")
+    print(f"Operations     {dict(operations.most_common())}")
+    print(f"Time           {minutes:.1f} minutes{' after resuming' * resumed}")
+    print(f"Threads        {torch.get_num_threads()}")
+
+
+if __name__ == "__main__":
+    main()
