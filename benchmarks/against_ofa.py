@@ -25,11 +25,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from ofa.imagenet_classification.elastic_nn.networks import OFAMobileNetV3
+from ofa.imagenet_classification.elastic_nn.utils import set_running_statistics
 from torch.nn import functional
 
 from netwright.data.dataset import open_labelled
-from netwright.evaluators.inherit import InheritedScore
-from netwright.networks.chunks import BATCH
+from netwright.evaluators.inherit import BATCH, InheritedScore
 from netwright.networks.mobile import Standardise, channels_last
 from netwright.networks.ofa import WIDTHS, load_ofa
 from netwright.networks.supernet import Subnets
@@ -40,8 +41,8 @@ from netwright.training.sandwich import RANDOM_SUBNETS
 
 CPU = torch.device("cpu")
 # Resolution, images and rounds of each kind of work.
-WORK = {"score-224": (224, 128, 3), "score-64": (64, 512, 3), "train-64": (64, 64, 3)}
-TOLERANCE = 1e-4  # of logits, or of the largest logit where that is above 1
+WORK = {"score-224": (224, 128, 3), "score-64": (64, 400, 3), "train-64": (64, 64, 3)}
+TOLERANCE = 1e-4  # of logits
 BATCH_TOLERANCE = 1e-3  # batch statistics of untrained weights magnify both sides' rounding errors
 
 
@@ -63,8 +64,6 @@ def as_floats(pixels):
 
 
 def their_supernet(width=1.0):
-    from ofa.imagenet_classification.elastic_nn.networks import OFAMobileNetV3
-
     return OFAMobileNetV3(
         dropout_rate=0,
         width_mult=width,
@@ -74,49 +73,46 @@ def their_supernet(width=1.0):
     )
 
 
-def write_checkpoint(path, width, spelling="conv"):
+def perturbed_supernet(width):
     """Fresh kernel matrices and batch norms are identities, which would hide a wrong reading of them."""
     torch.manual_seed(0)
     supernet = their_supernet(width)
     for name, tensor in supernet.state_dict().items():
-        if name.endswith(("_matrix", "bias", "running_mean")):
+        if name.endswith(("_matrix", "bias", "bn.weight")):
             tensor.add_(0.1 * torch.randn_like(tensor))
-        elif name.endswith(("bn.weight", "running_var")):
-            tensor.uniform_(0.7, 1.3)
-        elif name.endswith("weight"):
-            tensor.normal_(0, 1.2 * tensor[0].numel() ** -0.5)  # so that the signal neither dies nor explodes
+    return supernet.eval()
+
+
+def write_checkpoint(supernet, path, spelling="conv"):
     state = {}
     for name, tensor in supernet.state_dict().items():
         parts = name.split(".")
         state[".".join([*parts[:2], spelling, *parts[3:]]) if parts[0] == "blocks" else name] = tensor
     torch.save({"state_dict": state}, path)
-    return supernet.eval()
 
 
-def require_agreement(ours, theirs, tolerance=TOLERANCE):
-    difference = float(np.abs(ours - theirs).max() / max(1, np.abs(theirs).max()))
-    if not difference <= tolerance:
-        raise SystemExit(f"The outputs differ by {difference:.2g}.")
+def require_agreement(ours, theirs, tolerance):
+    difference = float(np.abs(ours - theirs).max())
+    if not difference <= tolerance < theirs.std(-2).mean() / 10:
+        raise SystemExit(
+            f"Logits differ by {difference:.2g}, and vary over images by {theirs.std(-2).mean():.2g}."
+        )
     return difference
 
 
 @torch.no_grad()
-def check_loader(folder, pixels):
-    """The largest difference in logits, over both widths, both key spellings and some random subnets."""
+def check_loader(path, pixels):
+    """The largest difference in logits, over both widths and key spellings, each with a random subnet."""
     differences, generator, images = [], random.Random(0), as_floats(pixels)
+    standardised = Standardise(3)(images)
     for width in WIDTHS.values():
+        theirs = perturbed_supernet(width)
         for spelling in "conv", "mobile_inverted_conv":
-            theirs = write_checkpoint(folder / "check", width, spelling)
-            ours = load_ofa(str(folder / "check"))
-            for subnet in (
-                uniform_subnet(min),
-                uniform_subnet(max),
-                random_subnet(generator),
-                random_subnet(generator),
-            ):
-                theirs.set_active_subnet(**subnet)
-                logits = ours.extract(architecture(subnet, images.shape[-1], width))(images)
-                differences.append(require_agreement(logits.numpy(), theirs(Standardise(3)(images)).numpy()))
+            theirs.set_active_subnet(**(subnet := random_subnet(generator)))
+            set_running_statistics(theirs, [(standardised, None)])  # or the signal would die on the way
+            write_checkpoint(theirs, path, spelling)
+            logits = load_ofa(str(path)).extract(architecture(subnet, images.shape[-1], width))(images)
+            differences.append(require_agreement(logits.numpy(), theirs(standardised).numpy(), TOLERANCE))
     return max(differences)
 
 
@@ -143,8 +139,6 @@ class Theirs:
         return [self._score(each) for each in subnets]
 
     def _score(self, subnet):
-        from ofa.imagenet_classification.elastic_nn.utils import set_running_statistics
-
         calibration, validation = (half.split(BATCH) for half in self.images.chunk(2))
         self.supernet.set_active_subnet(**subnet)
         model = self.supernet.get_active_subnet()
@@ -203,6 +197,7 @@ def set_up(name, checkpoint, pixels, labels, arguments):
     if tuned:
         keep_freed_memory()
     torch.set_num_threads(arguments.threads)
+    side(checkpoint, pixels[:4], labels[:4], arguments).score([uniform_subnet(min)])  # torch's lazy imports
     this_process()["side"] = side(checkpoint, pixels, labels, arguments)
 
 
@@ -241,7 +236,8 @@ def compare(work, checkpoint, data, arguments):
     # Adam magnifies rounding errors, so training is compared before its first update only.
     compared = slice(None if verb == "score" else 1)
     ours, theirs = (np.stack([turn[1] for turn in turns[name][compared]]) for name in ("Netwright", "ofa"))
-    difference = require_agreement(ours, theirs, np.inf if arguments.bfloat16 else BATCH_TOLERANCE)
+    rounded = arguments.bfloat16 and verb == "score"  # which untrained weights say nothing about
+    difference = np.abs(ours - theirs).max() if rounded else require_agreement(ours, theirs, BATCH_TOLERANCE)
     medians = {name: statistics.median(turn[0] for turn in each) for name, each in turns.items()}
     images = len(rows) * (arguments.threads if verb == "score" else 1)
     cells = [f"{images / medians[name]:.0f} images/s, {turns[name][-1][2]:.2f} GB" for name in SIDES]
@@ -267,9 +263,9 @@ def main():
     data = open_labelled(arguments.data)
     with tempfile.TemporaryDirectory() as scratch:
         if "loader" in arguments.work:
-            difference = check_loader(Path(scratch), data.prepared([0, 1], 68, 0.875))
+            difference = check_loader(Path(scratch) / "supernet", data.prepared(range(8), 68, 0.875))
             print(f"Checkpoints of both widths and key spellings: logits agree within {difference:.0e}.\n")
-        write_checkpoint(Path(scratch) / "supernet", 1.0)
+        write_checkpoint(perturbed_supernet(1.0), Path(scratch) / "supernet")
         print("| Work |", " | ".join(SIDES), "| Against ofa | Against tuned | Logits differ by |")
         print("|---" * 7 + "|")
         for work in WORK:

@@ -1,20 +1,22 @@
 """The paper's real evaluations: inherit a supernet's weights, perhaps fine-tune them, and validate."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from netwright.evaluators.carved_score import logits
 from netwright.networks.calibrate import calibrate
-from netwright.networks.mobile import MobileNet, folded
+from netwright.networks.chunks import run_network
+from netwright.networks.mobile import MobileNet, fold_in_place
 from netwright.networks.supernet import Subnets, Supernet
 from netwright.spaces.mobile import MobileArchitecture
 from netwright.training.batches import Augmentation, Images, to_unit
 from netwright.training.fit import Recipe, accuracy, fit
+
+BATCH = 100  # as in Once-for-All's tutorial; a batch's own statistics normalise it during re-estimation
 
 
 class FineTuning(NamedTuple):
@@ -32,9 +34,13 @@ class FineTuning(NamedTuple):
         fit(model, self.train, recipe, resolution=resolution, seed=self.seed, label="Fine-tuning a candidate")
 
 
+def _batches(model: MobileNet, images: Images, dtype: torch.dtype) -> Iterator[Tensor]:
+    return (to_unit(each, dtype) for each in images.centred(model.architecture.resolution, BATCH))
+
+
 def calibrated(model: MobileNet, images: Images, dtype: torch.dtype = torch.float32) -> MobileNet:
     """`model` itself, once its batch norms describe `images` at its resolution."""
-    calibrate(model, (to_unit(each, dtype) for each in images.centred(model.architecture.resolution)))
+    calibrate(model, _batches(model, images, dtype))
     return model
 
 
@@ -60,7 +66,8 @@ class InheritedScore:
         model = self.supernet.extract(architecture)
         if self.tuning:
             self.tuning.apply(model)
-        return logits(folded(calibrated(model, self.calibration, self.dtype)).to(self.dtype), self.validation)
+        fold_in_place(calibrated(model, self.calibration, self.dtype))
+        return run_network(model.to(self.dtype), _batches(model, self.validation, self.dtype))[1]
 
     def __call__(self, candidate: Mapping[str, Any]) -> tuple[float, dict[str, Any]]:
         answers, labels = self.answers(self.subnets.decode(candidate)), self.validation.labels

@@ -13,8 +13,7 @@ import torch
 from torch import Tensor
 
 from netwright.networks.chunks import chunked, growth
-from netwright.networks.depthwise import convolve
-from netwright.networks.mobile import ConvNorm, MBConv, MobileNet, activate
+from netwright.networks.mobile import ConvNorm, MBConv, MobileNet, activate, activated_convolution
 from netwright.networks.regression import rows
 
 
@@ -38,9 +37,9 @@ class _Pass:
         waiting: deque[Tensor] = deque()
         conv, moments = layer.conv, []
         for piece in pieces:
-            waiting.append(convolve(piece, conv.weight.to(piece.dtype), None, conv.stride[0], conv.groups))
+            waiting.append(activated_convolution(conv, piece, conv.weight.to(piece.dtype), None, None))
             moments.append(torch.batch_norm_update_stats(waiting[-1], None, None, 0.0))
-        means, variances = (torch.stack(each).float() for each in zip(*moments, strict=True))
+        means, variances = (torch.stack(each).to(conv.weight.dtype) for each in zip(*moments, strict=True))
         sizes = means.new_tensor([len(each) for each in waiting])
         shares = sizes / sizes.sum()
         mean = shares @ means
@@ -54,7 +53,7 @@ class _Pass:
         """A 1×1 layer's folded weight and bias, from its narrow inputs alone: var(Wx) = W cov(x) Wᵀ."""
         weight, count = layer.conv.weight.flatten(1), inputs.numel() // inputs.shape[1]
         pieces = [rows(each) for each in chunked(inputs)]
-        centre = pieces[0].float().mean(0)  # near the mean, so that the sums lose no digits
+        centre = pieces[0].mean(0, dtype=weight.dtype)  # near the mean, so that the sums lose no digits
         first, second = torch.zeros_like(centre), centre.new_zeros(len(centre), len(centre))
         for piece in pieces:
             centred = piece - centre
@@ -68,7 +67,9 @@ class _Pass:
         pieces: Iterable[Tensor] = chunked(inputs, growth(block))
         if expand := block.expand:
             weight, bias = self.pointwise(expand, inputs)
-            pieces = (activate(expand.activation, convolve(each, weight, bias, 1, 1)) for each in pieces)
+            pieces = (
+                activated_convolution(expand.conv, each, weight, bias, expand.activation) for each in pieces
+            )
         hidden = map(block.excited, self.through(block.depthwise, pieces))
         outputs = torch.cat(list(self.through(block.project, hidden)))
         return outputs.add_(inputs) if block.residual else outputs

@@ -28,7 +28,7 @@ from netwright.training.sandwich import Sandwich
 
 FROM_OFA, FROM_PARENT, FROM_SCRATCH = "ofa", "parent", "none"
 SUPERNET_FILE = "supernet.safetensors"
-CALIBRATION_IMAGES = 256
+CALIBRATION_IMAGES = 300
 
 
 def inheritance(shape: Architecture, weights: str | None) -> dict[str, Any] | None:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from statistics import median_low
@@ -75,7 +75,7 @@ def _require_weights(start: str, weights: str | None, data: Survey) -> None:
     (load_ofa if start == FROM_OFA else load_pretrained)(weights or LARGE.name)
 
 
-def _read_resolutions(value: Any) -> list[int]:
+def read_resolutions(value: Any) -> list[int]:
     """One size, a list such as 160,192, or a range such as 128-224 in the paper's steps."""
     text = re.sub(r"[\s\[\]()]", "", str(list(value) if isinstance(value, range) else value)).rstrip(",")
     if re.fullmatch(r"[0-9]{1,4}(-[0-9]{1,4}|(,[0-9]{1,4})*)", text):
@@ -89,8 +89,8 @@ def _read_resolutions(value: Any) -> list[int]:
     )
 
 
-def _fitting_resolutions(data: Survey, subnets: Subnets, limits: Limits) -> list[int]:
-    """The paper's range, scaled down until the images justify it and a middling subnet fits at its low end."""
+def fitting_resolutions(data: Survey, subnets: Subnets, limits: Limits) -> list[int]:
+    """The paper's range, lowered until the images justify it and a middling subnet fits at its low end."""
     largest = defaults.largest_resolution(data)
     middling, timed = (
         subnets.choose(median_low),
@@ -123,9 +123,8 @@ def schedule(evaluations: int | None, options: Mapping[str, Any]) -> dict[str, A
         updates = min(paper.updates, max(0, evaluations - 4) // 2)
         chosen = {"updates": updates, "best": size - uncertain, "uncertain": uncertain} | chosen
     strategy = replace(paper, **chosen)
-    return {
-        "initial": max(2, min(MOST_COUNT, evaluations - _scheduled(strategy) + strategy.initial))
-    } | chosen
+    spare, least = evaluations - _scheduled(strategy) + strategy.initial, min(paper.initial, evaluations // 4)
+    return {"initial": max(2, least, min(MOST_COUNT, spare))} | chosen
 
 
 def _details(settings: Settings, data: Survey, gpu: bool, parent_epochs: int) -> dict[str, Any]:
@@ -181,9 +180,9 @@ class Paper:
             len(data.classes), details["width"], RESOLUTIONS, start == FROM_PARENT, data.channels
         )
         if "resolutions" in details:
-            resolutions = _read_resolutions(details.pop("resolutions"))
+            resolutions = read_resolutions(details.pop("resolutions"))
         else:
-            resolutions = _fitting_resolutions(data, subnets, limits)
+            resolutions = fitting_resolutions(data, subnets, limits)
         smallest = [replace(subnets.choose(min), resolution=each) for each in resolutions]
         limits.require_room(smallest[0])
         resolutions = [each.resolution for each in smallest if limits.load(each) <= 1]
