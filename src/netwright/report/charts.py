@@ -107,8 +107,8 @@ def cost_charts(content: ReportContent) -> list[Chart]:
             for role, marker in (("searched", "o"), ("stock", "D")):
                 network = getattr(content, role)
                 if (trained := _points([network] if network else [], cost, "validation_accuracy")).size:
-                    style = {"color": COLOURS[role], "markersize": 9, "markeredgecolor": "white", "zorder": 3}
-                    axes.plot(*trained, marker, label=f"{role.title()} network, trained", **style)
+                    colour, label = COLOURS[role], f"{role.title()} network, trained"
+                    axes.plot(*trained, marker, color=colour, markersize=9, markeredgecolor="w", label=label)
             if limit := getattr(content.limits, cost):
                 axes.axvline(limit, color=COLOURS["ink"], linestyle=(0, (4, 3)), linewidth=1, label="Limit")
             axes.xaxis.set_major_formatter(lambda value, _: format_count(value))
@@ -164,12 +164,8 @@ def training_charts(content: ReportContent) -> list[Chart]:
                 for role, values in curves.items():
                     known = np.flatnonzero(np.isfinite(values))
                     legend = f"{role.title()} network" if content.stock else None
-                    style = {
-                        "color": COLOURS[role],
-                        "marker": "o" if len(known) <= 40 else "",
-                        "markersize": 3,
-                    }
-                    axes.plot(known + 1, values[known], label=legend, **style)
+                    line = "o-" if len(known) <= 40 else "-"
+                    axes.plot(known + 1, values[known], line, color=COLOURS[role], markersize=3, label=legend)
                 axes.xaxis.set_major_locator(_whole_numbers())
                 if name != "loss":
                     _as_percent(axes)
