@@ -45,7 +45,8 @@ def test_a_german_spreadsheet_reads_like_the_clean_file(save):
     rows = [
         [*row[:4], row[4].replace(".", ",") + " %", f"{int(row[5]):,}".replace(",", "."), ""] for row in ROWS
     ]
-    german = Table(save([["Ergebnisse", ""], [], HEADER, *reversed(rows), [""] * 6], ";", "utf-8-sig"))
+    total = ["Total", "", "", "", "880,5", ""]
+    german = Table(save([["Ergebnisse", ""], [], HEADER, *reversed(rows), [""] * 6, total], ";", "utf-8-sig"))
     assert (german.scores, german.costs) == (clean.scores, clean.costs)
 
 

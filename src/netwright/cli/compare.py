@@ -50,6 +50,7 @@ def compare(
     print(f"Score     {table.score_name}, {'lower' if table.minimize else 'higher'} is better")
     print(f"Cost      {table.cost_name or 'none'}" + (f", at most {max_cost}" if max_cost else ""))
     print(f"Genes     {len(table.space.genes)}, from {', '.join(table.gene_names)}")
+    print(f"Ignored   {', '.join(table.ignored) or 'no column'}")
     print(f"Networks  {networks:,} ({table.repeats:,} repeats averaged, {table.skipped:,} rows incomplete)")
     evaluations = min(evaluations, networks)
     folder = out or Path(f"{path.stem}-comparison")

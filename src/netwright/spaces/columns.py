@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,6 +88,8 @@ def read_columns(path: str | Path) -> list[Column]:
     for line, cells in body:
         if any(cells[len(names) :]):
             raise NetwrightError(f"Line {line} has more cells than the header: quote cells that hold commas.")
+    if body and _is_summary(body[-1][1][: len(names)]):
+        body.pop()
     lines = [line for line, _ in body]
     return [
         Column(name, [cells[index] if index < len(cells) else "" for _, cells in body], lines)
@@ -95,7 +98,14 @@ def read_columns(path: str | Path) -> list[Column]:
     ]
 
 
+def _is_summary(cells: list[str]) -> bool:
+    """A row of totals. "mean" and "sum" can be a gene's values too, but not in a row with gaps."""
+    label = next(filter(None, cells)).lower().rstrip(":")
+    return label == "total" or (label in ("average", "mean", "sum") and "" in cells)
+
+
 def _bare(cell: str) -> str:
+    cell = unicodedata.normalize("NFKC", cell)
     return re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)|\s*%$", "", cell).replace("−", "-")
 
 

@@ -64,6 +64,7 @@ class Table:
         if not lists:
             raise NetwrightError(f"No column of {path} looks like a gene: name them with --gene.")
         self.gene_names = list(lists)
+        self.ignored = [c.name for c in others if c is not cost_column and c.name not in lists]
         values = {part.name: part.values() for parts in lists.values() for part in parts}
         self._slots = list(_slots(lists))
         rows = [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]

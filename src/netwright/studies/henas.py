@@ -19,7 +19,7 @@ MOST_ROWS = 300  # the fit is cubic in them
 REFIT_GROWTH = 1.1  # the settings are fitted again once the results have grown by this factor
 ELITE, SURVIVORS = 8, 24  # measured networks that join the population, and its size
 BROOD = 24  # children in a generation, for each of the first few candidates wanted
-GENERATIONS = 10
+GENERATIONS = 7  # twice as many found hardly better networks
 SAFE_RISK, RISK_PENALTY = 0.3, 10.0  # a chance of failure that is put up with; deviations for each unit more
 
 
