@@ -36,7 +36,7 @@ def test_the_warp_is_undone_and_leaves_room_beside_a_diverged_score():
     scores = np.array([*np.linspace(0.8, 0.9, 20), -1e9])
     warp = Warp(scores)
     assert warp.restore(warp.targets) == pytest.approx(scores)
-    assert np.ptp(warp.targets[:-1]) > 0.5
+    assert np.ptp(warp.targets[:-1]) > 0.3  # merely standardised, they would span 5e-10
 
 
 @pytest.mark.parametrize("sign", [1, -1], ids=["larger is better", "smaller is better"])

@@ -61,6 +61,7 @@ def test_the_smallest_cost_is_found_where_no_descent_leads():
         ({}, {}, "needs genes"),
         ({"a": []}, {}, "between 1 and"),
         ({"a": range(10**12)}, {}, "between 1 and"),
+        ({"a": [f"op{number}" for number in range(1001)]}, {}, "split it up"),
         ({"a": "conv"}, {}, "as a list"),
         ({"a": {"x", "y"}}, {}, "as a list"),
         ({"a": 3}, {}, "as a list"),

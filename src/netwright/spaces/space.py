@@ -13,7 +13,7 @@ import numpy as np
 from netwright.errors import NetwrightError
 
 UNUSED = -1
-MOST_CHOICES = 10_000
+MOST_CHOICES, MOST_CATEGORIES = 10_000, 1_000  # each category is a column of the surrogate
 
 Code = tuple[int, ...]  # one choice index for each gene
 
@@ -180,4 +180,6 @@ def _read_choices(name: str, given: Iterable[Any]) -> tuple[Any, ...]:
         raise NetwrightError(f"Give the gene {name!r} between 1 and {MOST_CHOICES:,} choices.")
     if _are_numbers(choices):
         return tuple(sorted(set(choices)))
+    if len(choices) > MOST_CATEGORIES:
+        raise NetwrightError(f"The gene {name!r} has over {MOST_CATEGORIES:,} categories: split it up.")
     return tuple(choice for index, choice in enumerate(choices) if choices.index(choice) == index)

@@ -33,7 +33,7 @@ def regret_curve(
     for seed in range(seeds):
         study = Study(table.space, method, max_cost=max_cost, seed=seed)
         study.optimize(table.score, evaluations)
-        found = np.maximum.accumulate([trial.score for trial in study.trials])
+        found = np.maximum.accumulate(np.array([trial.score for trial in study.trials]))
         regrets[seed] = optimum - np.pad(found, (0, evaluations - len(found)), mode="edge")
         advance(1)
     mean = regrets.mean(axis=0)

@@ -23,7 +23,7 @@ _KINDS = {bool: (bool, "true or false"), int: (Integral, "a whole number"), floa
 def make_strategy(method: str, options: Mapping[str, Any]) -> Strategy:
     if method not in METHODS:
         raise NetwrightError(f"There is no method {method!r}: use one of {', '.join(METHODS)}.")
-    types = {option.name: type(option.default) for option in fields(METHODS[method])}
+    types: dict[str, type] = {option.name: type(option.default) for option in fields(METHODS[method])}
     for name, value in options.items():
         if name not in types:
             raise NetwrightError(f"{method} has no option {name!r}: it takes {', '.join(types) or 'none'}.")
