@@ -8,7 +8,7 @@ from supernet.supernet_samples import CPU, coloured_images, photos, random_genes
 from torch import nn
 from torch.nn import functional
 
-from netwright.evaluators.inherit import FineTuning, InheritedScore
+from netwright.evaluators.inherit import FineTuning, InheritedScore, calibrated
 from netwright.networks import chunks
 from netwright.networks.build import build
 from netwright.networks.calibrate import calibrate
@@ -80,6 +80,16 @@ def test_calibration_equals_the_literal_form(shared_supernet, monkeypatch):
     calibrate(model, [each.contiguous(memory_format=torch.channels_last) for each in batches])
     for norm, twin in zip(norms(model), norms(literal), strict=True):
         torch.testing.assert_close(torch.stack([norm.running_var, norm.running_mean]), moments[twin])
+
+
+def test_calibration_in_bfloat16_gives_nearly_the_same_statistics(shared_supernet):
+    exact, rounded = (
+        calibrated(shared_supernet.extract(SUBNETS.choose(min)), coloured_images(6), dtype)
+        for dtype in (torch.float32, torch.bfloat16)
+    )
+    # Untrained layers magnify each other's rounding errors, so only the early ones can be compared.
+    for norm, twin in list(zip(norms(exact), norms(rounded), strict=True))[:9]:
+        torch.testing.assert_close(twin.running_var, norm.running_var, atol=0, rtol=0.05)
 
 
 @pytest.mark.parametrize("activation", [None, *ACTIVATIONS])

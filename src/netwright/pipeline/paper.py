@@ -55,9 +55,8 @@ def _start(weights: str | None) -> tuple[str, float | None]:
         return FROM_SCRATCH, None
     if weights and (width := ofa_width(weights)):
         return FROM_OFA, width
-    if weights in (None, LARGE.name, LARGE.repository) or (
-        Path(weights).is_file() and identify(weights) == LARGE
-    ):
+    source = weights or LARGE.name
+    if source in (LARGE.name, LARGE.repository) or (Path(source).is_file() and identify(source) == LARGE):
         return FROM_PARENT, 1.0
     raise NetwrightError(
         f"The supernet cannot start from {weights}: give --weights {LARGE.name}, {', '.join(WIDTHS)}, "
@@ -92,13 +91,10 @@ def read_resolutions(value: Any) -> list[int]:
 def fitting_resolutions(data: Survey, subnets: Subnets, limits: Limits) -> list[int]:
     """The paper's range, lowered until the images justify it and a middling subnet fits at its low end."""
     largest = defaults.largest_resolution(data)
-    middling, timed = (
-        subnets.choose(median_low),
-        replace(limits, params=None),
-    )  # resolution costs no parameters
-    for top in range(
-        RESOLUTIONS[-1] if largest == LARGEST_RESOLUTION else largest, SMALLEST_RESOLUTION, -STEP
-    ):
+    highest = RESOLUTIONS[-1] if largest == LARGEST_RESOLUTION else largest
+    middling = subnets.choose(median_low)
+    timed = replace(limits, params=None)  # resolution costs no parameters
+    for top in range(highest, SMALLEST_RESOLUTION, -STEP):
         low = max(SMALLEST_RESOLUTION, STEP * math.ceil(top * RESOLUTIONS[0] / RESOLUTIONS[-1] / STEP))
         if low == SMALLEST_RESOLUTION or timed.load(replace(middling, resolution=low)) <= 1:
             break
@@ -113,10 +109,10 @@ def _scheduled(strategy: PaperHenas) -> int:
 
 def schedule(evaluations: int | None, options: Mapping[str, Any]) -> dict[str, Any]:
     """The strategy's options. A smaller budget keeps the five rounds, and spends a third on the start."""
-    make_strategy("henas-paper", options)
+    paper, checked = PaperHenas(), make_strategy("henas-paper", options)
+    chosen = {name: getattr(checked, name) for name in options}
     if evaluations is None:
-        return dict(options)
-    paper, chosen = PaperHenas(), dict(options)
+        return chosen
     if evaluations < _scheduled(paper) - paper.final:
         size = max(1, 2 * evaluations // (3 * paper.updates))
         uncertain = min(size // 4, math.ceil(size * paper.uncertain / (paper.best + paper.uncertain)))
@@ -214,15 +210,12 @@ class Paper:
                 tuning = FineTuning(
                     job.train, details["finetune_epochs"], job.augmentation(), job.seed("tuning")
                 )
-            rounds = job.run.once(
-                "bfloat16",
-                lambda: (
-                    has_bfloat16(job.device)
-                    and bfloat16_agrees(
-                        folded(supernet.inherited(subnets.choose(min))), scoring.sample(128, 0)
-                    )
-                ),
-            )
+
+            def agrees() -> bool:
+                smallest = folded(supernet.inherited(subnets.choose(min)))
+                return bfloat16_agrees(smallest, scoring.sample(128, 0))
+
+            rounds = job.run.once("bfloat16", lambda: has_bfloat16(job.device) and agrees())
             dtype = torch.bfloat16 if rounds else torch.float32
             return partial(InheritedScore, subnets, model, supernet.calibration, scoring, tuning, dtype)
 
