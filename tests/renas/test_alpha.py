@@ -46,18 +46,17 @@ def test_a_settled_node_still_gets_a_rival():
 
 
 @pytest.mark.parametrize("limit", ["max_madds", "max_params"])
-def test_the_budget_pulls_as_its_penalty_does_and_only_above_the_limit(alpha, limit):
-    plan, alpha = WiringPlan(3, 3, 8, 1, 1, 2, 3, 2, 8, True, None, None, 1, 1), alpha.detach().float()
-    field, typical = limit.removeprefix("max_"), plan.typical()
-    usual, shares = getattr(typical.cost(), field), alpha.softmax(1).requires_grad_()
+def test_the_budget_pulls_as_its_penalty_does_and_only_while_the_best_operations_cost_too_much(limit):
+    plan = WiringPlan(3, 3, 8, 1, 1, 2, 3, 2, 8, True, None, None, 1, 1)
+    field, typical, names = limit.removeprefix("max_"), plan.typical(), list(OPERATIONS)
+    usual = getattr(typical.cost(), field)
+    budget = Budget(replace(plan, **{limit: usual}), torch.device("cpu"))
     costs = torch.tensor(
-        [
-            [getattr(node._replace(operation=name).cost(), field) for name in OPERATIONS]
-            for node in typical.nodes()
-        ]
+        [[getattr(node._replace(operation=name).cost(), field) for name in names] for node in typical.nodes()]
     )
-    expected = usual - costs[:, list(OPERATIONS).index("conv3")].sum() + (shares * costs).sum()
-    (PENALTY * (expected / usual).log() ** 2).backward()
-    tight, loose = (Budget(replace(plan, **{limit: usual * times}), alpha.device) for times in (1, 10))
-    torch.testing.assert_close(tight.gradient(alpha), shares.grad)
-    assert not loose.gradient(alpha).any()
+    dear, cheap = (torch.eye(len(names))[[names.index(name)] * 6] for name in ("conv5", "separable3"))
+    gates = dear.clone().requires_grad_()
+    cost = usual - costs[:, names.index("conv3")].sum() + (gates * costs).sum()
+    (PENALTY * (cost / usual).log() ** 2).backward()
+    torch.testing.assert_close(budget.gradient(0.01 * dear), gates.grad)
+    assert not budget.gradient(0.01 * cheap).any()

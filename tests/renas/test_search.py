@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 import torch
 
+from netwright.errors import NetwrightError
 from netwright.renas import search
 from netwright.renas.parent import ParentNet
 from netwright.renas.plan import WiringPlan, plan_wiring
 from netwright.renas.search import SNAPSHOTS, search_wiring
 from netwright.spaces.wired import OPERATIONS
 from netwright.training.batches import Augmentation, Images
-from netwright.training.fit import accuracy, predict
+from netwright.training.fit import Recipe, accuracy, predict
 
 UNCHANGED = Augmentation(smallest_area=1, stretch=0)
 
@@ -120,3 +121,9 @@ def test_probabilities_rest_through_the_warm_up_and_end_at_the_result(tmp_path):
     assert best == [name for dag in result.architecture.dags for name in dag.operations]
     assert not result.network.training
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_diverged_search_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(search, "retraining_recipe", lambda *_: Recipe(1, float("inf"), "sgd"))
+    with pytest.raises(NetwrightError, match="diverged"):
+        run(small_plan(None), 128, tmp_path / "search")

@@ -6,11 +6,12 @@ pairs   (nodes, 2)            the two sampled operations of each node, the activ
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from netwright.renas.plan import WiringPlan
 from netwright.spaces.wired import OPERATIONS
 
-PENALTY = 0.5  # times the squared log of expected cost over the limit, where it is over
+PENALTY = 0.5  # times the squared log of the cost over the limit, where it is over
 
 
 def sample_pairs(alpha: Tensor) -> Tensor:
@@ -40,7 +41,7 @@ def update_alpha(alpha: Tensor, optimizer: torch.optim.Optimizer, pairs: Tensor,
 
 
 class Budget:
-    """The expected cost of the derived network at the parent's width, against the limits."""
+    """The cost of the network that would be derived now, at the parent's width, against the limits."""
 
     def __init__(self, plan: WiringPlan, device: torch.device) -> None:
         typical = plan.typical()
@@ -53,6 +54,11 @@ class Budget:
         self.fixed = (fixed / limits).to(device)
 
     def gradient(self, alpha: Tensor) -> Tensor:
-        """The penalty's derivative by each operation's probability, which adds to its gate's."""
-        expected = (self.fixed + (alpha.softmax(1)[..., None] * self.shares).sum((0, 1))).clamp(min=1)
-        return (self.shares * (2 * PENALTY * expected.log() / expected)).sum(2)
+        """The penalty's derivative by each gate, where each node has its most probable operation.
+
+        Taken at the probabilities themselves, it would still pull long after the cheapest operation had
+        come first at every node, and a short search would find nothing else.
+        """
+        best = functional.one_hot(alpha.argmax(1), alpha.shape[1])
+        load = (self.fixed + (best[..., None] * self.shares).sum((0, 1))).clamp(min=1)
+        return (self.shares * (2 * PENALTY * load.log() / load)).sum(2)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -72,12 +73,7 @@ class WiringPlan:
 
     def uniform(self, operation: str = TYPICAL) -> tuple[Dag, ...]:
         """One operation throughout, half the links and no dead block: no derived wiring costs more."""
-        links = tuple(
-            (*divmod((-1 - block - back) % (node * self.blocks), self.blocks), node, block)
-            for node, block in product(range(1, self.nodes), range(self.blocks))
-            for back in range(kept_links(node * self.blocks))
-        )
-        return (Dag(self.blocks, (operation,) * self.nodes, links),) * self.dags
+        return (_uniform_dag(self.nodes, self.blocks, operation),) * self.dags
 
     def typical(self) -> WiredArchitecture:
         """A network with the parent's sizes."""
@@ -86,6 +82,16 @@ class WiringPlan:
 
 def kept_links(offered: int) -> int:
     return -(-offered // 2)
+
+
+@lru_cache(maxsize=4)  # planning asks many times, and the links grow as (N·K)²
+def _uniform_dag(nodes: int, blocks: int, operation: str) -> Dag:
+    links = tuple(
+        (*divmod((-1 - block - back) % (node * blocks), blocks), node, block)
+        for node, block in product(range(1, nodes), range(blocks))
+        for back in range(kept_links(node * blocks))
+    )
+    return Dag(blocks, (operation,) * nodes, links)
 
 
 def plan_wiring(

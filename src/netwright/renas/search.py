@@ -74,7 +74,8 @@ class Alternation(Objective):
             loss = self._loss(batch, active, Duel(rivals, gates))
         (of_gates,) = torch.autograd.grad(loss, gates)
         pull = self.budget.gradient(alpha.detach()).gather(1, pairs)
-        update_alpha(alpha, self.optimizer, pairs, of_gates + pull)
+        # If the weights have diverged, α must stay fit to sample from until `fit` says so.
+        update_alpha(alpha, self.optimizer, pairs, of_gates.nan_to_num(0, 0, 0) + pull)
 
 
 @torch.no_grad()

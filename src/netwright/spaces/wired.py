@@ -18,7 +18,7 @@ OPERATIONS = {
     "conv7": (7, False),
 }
 STEM_KERNEL = 3
-LARGEST = {"dags": 6, "nodes": 32, "blocks": 32, "width": 8192, "resolution": 1024}
+LARGEST = {"dags": 6, "nodes": 32, "blocks": 64, "width": 8192, "resolution": 1024}
 
 
 def _require(condition: bool, cause: str, remedy: str) -> None:
@@ -44,7 +44,7 @@ class Dag:
 
     def __post_init__(self) -> None:
         nodes = len(self.operations)
-        _require_whole("blocks", self.blocks, LARGEST["width"])
+        _require_whole("blocks", self.blocks, LARGEST["blocks"])
         _require(
             2 <= nodes <= LARGEST["nodes"],
             f"a DAG has {nodes} nodes",
