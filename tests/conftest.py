@@ -1,9 +1,12 @@
+import os
+
 import pytest
 from hypothesis import settings
 from photos import QUICK, write_photos
 
 import netwright as nw
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for tests that import onnxruntime before Netwright does
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

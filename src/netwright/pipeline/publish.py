@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from netwright.export.int8 import export_int8
+from netwright.export.int8 import CALIBRATION_IMAGES, export_int8
 from netwright.export.latency import THREADS, measure_latency
 from netwright.export.runtime import Classifier, Predictions
 from netwright.export.session import MODEL_FILE
@@ -18,7 +18,7 @@ from netwright.report.content import most_confident_mistakes
 from netwright.spaces.architectures import ARCHITECTURE_FILE, from_document
 from netwright.studies.store import read_trials
 
-INT8_FILE, INT8_IMAGES = "model.int8.onnx", 256
+INT8_FILE = "model.int8.onnx"
 THUMBNAIL_SIDE = 96
 
 
@@ -48,7 +48,7 @@ def _mistakes(job: Job, predictions: Predictions) -> list[dict[str, Any]]:
 
 
 def _quantised(job: Job, resolution: int) -> dict[str, Any]:
-    path, rows = job.run.folder / INT8_FILE, job.train.sample(INT8_IMAGES, job.seed("int8")).rows
+    path, rows = job.run.folder / INT8_FILE, job.train.sample(CALIBRATION_IMAGES, job.seed("int8")).rows
     export_int8(
         job.run.folder / MODEL_FILE, path, job.dataset.prepared(rows, resolution, job.plan.crop_fraction)
     )
