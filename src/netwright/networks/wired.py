@@ -70,7 +70,7 @@ class _Exchange(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         wires, node = vars(context).pop("wires", None), context.node
         if wires is None:
             raise RuntimeError("A wired network's pass can be differentiated only once: run it again.")

@@ -70,7 +70,7 @@ class _LeanOperation(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         visit, (scale, *weights) = vars(context).pop("visit"), context.saved_tensors
         operation, rival, trained = visit.operation, visit.rival, context.needs_input_grad[-1]
         gradient = gradient.contiguous(memory_format=torch.channels_last)

@@ -124,8 +124,8 @@ def plan_wiring(
             raise NetwrightError(
                 f"A width of {width} does not split into {blocks} blocks: use a multiple of {blocks}."
             )
-        sizes = dags, nodes, blocks, width, grows
-        return WiringPlan(classes, channels, *maps, *sizes, max_madds, max_params, search_epochs, epochs)
+        sizes = (*maps, dags, nodes, blocks, width, grows)
+        return WiringPlan(classes, channels, *sizes, max_madds, max_params, search_epochs, epochs)
 
     # First the largest maps that the MAdds afford, then the richest graph that both limits afford.
     for maps in _maps(chosen.get("resolution"), native_side):
