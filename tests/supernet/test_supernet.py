@@ -1,6 +1,7 @@
 import copy
 import pickle
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -127,22 +128,20 @@ def test_a_sandwich_step_trains_every_weight_and_the_teacher_on_labels_alone(sha
     assert all(each.grad.any() for each in supernet.transforms[1].values())
 
 
-def test_scoring_changes_nothing_and_survives_pickling(shared_supernet):
+def test_scoring_changes_nothing(shared_supernet):
     images = coloured_images(12)
     score = InheritedScore(SUBNETS, shared_supernet, images, images, None, torch.float32, CPU)
     first, other = score(candidate(min)), score(candidate(max))
     assert score(candidate(min)) == first != other
     torch.testing.assert_close(score.supernet.state_dict(), shared_supernet.state_dict(), atol=0, rtol=0)
-    assert pickle.loads(pickle.dumps(score))(candidate(min)) == first
 
 
-def test_fine_tuning_improves_on_inheriting(shared_supernet):
+def test_fine_tuning_on_another_worker_improves_on_inheriting(shared_supernet):
     images = coloured_images(24)
     tuning = FineTuning(images, 5, Augmentation(smallest_area=1, stretch=0), 0)
-    inherited, tuned = (
-        InheritedScore(SUBNETS, shared_supernet, images, images, each, torch.float32, CPU)(candidate(min))
-        for each in (None, tuning)
-    )
+    make = partial(InheritedScore, SUBNETS, shared_supernet, images, images)
+    inherited = make(None, torch.float32, CPU)(candidate(min))
+    tuned = pickle.loads(pickle.dumps(partial(make, tuning, torch.float32)))(CPU)(candidate(min))
     assert tuned[1]["log_loss"] < inherited[1]["log_loss"] - 0.2
 
 
