@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from netwright.spaces.tables import Table
 from netwright.studies.study import Study
+
+RESAMPLES = 2000
 
 
 @dataclass(frozen=True)
@@ -37,5 +38,7 @@ def regret_curve(
         regrets[seed] = optimum - np.pad(found, (0, evaluations - len(found)), mode="edge")
         advance(1)
     mean = regrets.mean(axis=0)
-    margin = stdtrit(seeds - 1, 0.975) * regrets.std(axis=0, ddof=1) / seeds**0.5
-    return Curve(mean, np.maximum(mean - margin, 0), mean + margin)
+    # A bootstrap, because regret is far from normal: most seeds reach zero and a few do not.
+    weights = np.random.default_rng(0).multinomial(seeds, np.full(seeds, 1 / seeds), RESAMPLES) / seeds
+    low, high = np.quantile(weights @ regrets, [0.025, 0.975], axis=0)
+    return Curve(mean, low, high)
