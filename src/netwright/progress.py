@@ -1,5 +1,6 @@
 """Progress and notices, always on standard error."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 LOG_INTERVAL_SECONDS, WORTH_LOGGING_SECONDS = 30, 5
+_SHOWING = threading.Lock()  # there is one terminal
 
 
 def say(message: str) -> None:
@@ -18,6 +20,16 @@ def say(message: str) -> None:
 @contextmanager
 def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """A bar with the time remaining, or a line now and then in a log. Yields `advance(count)`."""
+    if not _SHOWING.acquire(blocking=False):  # part of a larger job, whose bar says enough
+        yield lambda count: None
+        return
+    try:
+        yield from _shown(label, total, done)
+    finally:
+        _SHOWING.release()
+
+
+def _shown(label: str, total: int, done: int) -> Iterator[Callable[[int], None]]:
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     remaining = TimeRemainingColumn(elapsed_when_finished=True)

@@ -28,7 +28,8 @@ Weights = Annotated[
     str | None,
     Option(
         metavar="SOURCE",
-        help="The parent: mobilenetv3-large (default), mobilenetv3-small, efficientnet-b0, or a file. "
+        help="The parent, by default chosen by budget: mobilenetv3-small, mobilenetv3-large, "
+        "efficientnet-b0, or a file. "
         "For henas-paper: mobilenetv3-large, ofa-w1.0, ofa-w1.2, a file, or none.",
         rich_help_panel=TRAINING,
     ),

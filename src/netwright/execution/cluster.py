@@ -66,6 +66,16 @@ def _connected(ray: Any, address: str, cores: int | None) -> Iterator[None]:
         ray.shutdown()
 
 
+def _require_started(ray: Any, answer: Any) -> None:
+    try:
+        ray.get(answer)
+    except ray.exceptions.RayError as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise NetwrightError(
+            f"A Ray worker could not start ({cause}): install the same Netwright on every node."
+        ) from error
+
+
 @contextmanager
 def on_ray(
     make: Callable[[], Evaluate], workers: int | None = None, address: str = "local", cores: int = 1
@@ -78,6 +88,8 @@ def on_ray(
     ray = import_extra("ray", "ray")
     with _connected(ray, address, workers and workers * cores):
         resources = ray.cluster_resources()
+        # Threads share a smaller node's cores, which is slower but gives the same scores.
+        cores = min(cores, max(1, *(int(node["Resources"].get("CPU", 0)) for node in ray.nodes())))
         gpus = int(resources.get("GPU", 0))
         count = workers or gpus or max(1, int(resources.get("CPU", 0)) // cores)
         share = 0 if not gpus else 1 / -(-count // gpus)
@@ -99,7 +111,7 @@ def on_ray(
                     running[actor.attempt.remote(candidate)] = actor, candidate
                 (done,), _ = ray.wait([*starting, *running])
                 if done in starting:
-                    ray.get(done)
+                    _require_started(ray, done)
                     idle.append(starting.pop(done))
                     continue
                 actor, candidate = running.pop(done)

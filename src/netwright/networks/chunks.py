@@ -9,14 +9,13 @@ from torch import Tensor, nn
 from netwright.networks.mobile import ConvNorm, MBConv, MobileNet, pool
 
 BATCH = 64  # images that go through the late layers together
-CHUNK_BYTES = 8 << 20
+CHUNK_BYTES, GPU_CHUNK_BYTES = 8 << 20, 128 << 20
 
 
 def chunked(inputs: Tensor, growth: float = 1) -> Sequence[Tensor]:
-    """Split a batch that is about to grow `growth` times. A GPU is faster on the whole of it."""
-    if not inputs.is_cpu:
-        return [inputs]
-    return inputs.tensor_split(min(len(inputs), math.ceil(inputs.nbytes * growth / CHUNK_BYTES)))
+    """Split a batch that is about to grow `growth` times. On a GPU that only spares memory."""
+    size = CHUNK_BYTES if inputs.is_cpu else GPU_CHUNK_BYTES
+    return inputs.tensor_split(min(len(inputs), math.ceil(inputs.nbytes * growth / size)))
 
 
 def growth(layer: nn.Module | None) -> float:

@@ -13,13 +13,13 @@ from netwright.pipeline.result import Result
 from netwright.pipeline.run import WEIGHTS_FILE, Run
 from netwright.pipeline.settings import GIVEN, Settings, require_same
 from netwright.spaces.architectures import from_document, read_architecture
+from netwright.spaces.mobile import DEFAULT_MADDS
 from netwright.units import parse_count, parse_milliseconds
 
 if TYPE_CHECKING:
     from torch import nn
 
 PathLike = str | os.PathLike[str]
-DEFAULT_LIMIT = "30M"
 
 
 def search(
@@ -50,7 +50,7 @@ def search(
     The arguments are the options of `netwright search`; `options` is its `--set`.
     """
     if method not in ("renas", "henas-paper") and (max_madds, max_params, max_latency) == (None,) * 3:
-        max_madds = DEFAULT_LIMIT  # the papers' methods have no budget unless they are given one
+        max_madds = DEFAULT_MADDS  # the papers' methods settle their own size
     settings = Settings(
         method=method,
         max_madds=None if max_madds is None else parse_count(max_madds),
@@ -118,8 +118,8 @@ def load(folder: PathLike) -> "nn.Module":
     path = _path(folder) / WEIGHTS_FILE
     if not path.is_file():
         raise NetwrightError(f"There is no {path}: give the folder of a finished run.")
-    model = build(read_architecture(path.parent))
     tensors, notes = load_tensors(path)
+    model = build(from_document(notes["architecture"]))
     model.load_state_dict(tensors)
     model.classes = notes["classes"]
     return model.eval()

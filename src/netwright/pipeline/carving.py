@@ -22,10 +22,9 @@ from netwright.pipeline.searching import Problem, search_and_train
 from netwright.pipeline.settings import Settings
 from netwright.pipeline.stock import obtainable, stock_resolutions, train_stock
 from netwright.spaces.carved import CarvedSpace
-from netwright.spaces.parents import LARGE, PARENTS
+from netwright.spaces.parents import PARENTS
 from netwright.studies.methods import make_strategy
 from netwright.training.batches import Images
-from netwright.training.hardware import bfloat16_agrees, has_bfloat16
 
 EVALUATIONS = 64
 SCORING_IMAGES, SCORING_PER_CLASS, MOST_SCORING = 384, 4, 2048
@@ -36,43 +35,38 @@ LEAST_LOAD = 0.9  # a candidate that leaves more of the budget unused hardly eve
 class Carving:
     settings: Settings
 
-    @property
-    def source(self) -> str:
-        return self.settings.weights or LARGE.name
-
     def plan(self, data: Survey, limits: Limits, gpu: bool) -> Plan:
         make_strategy(self.settings.method, self.settings.options)
         require_colour(data)
-        parent = identify(self.source)
+        source = self.settings.weights or defaults.default_parent(data, limits).name
+        parent = identify(source)
         shape = replace(parent.architecture, classes=len(data.classes))
         lowest = CarvedSpace(shape, (defaults.SMALLEST_RESOLUTION,))
         limits.require_room(lowest.decode(lowest.extreme(largest=False)))
-        load_pretrained(self.source)
-        stock = obtainable(
-            stock_resolutions(data, limits), {parent.name: self.source}, Path(self.source).is_file()
-        )
+        load_pretrained(source)
+        stock = obtainable(stock_resolutions(data, limits), {parent.name: source}, Path(source).is_file())
         resolutions = defaults.carving_resolutions(data, shape, limits)
         space = CarvedSpace(shape, tuple(resolutions))
         madds = max(space.decode(each).cost().madds for each in _first_guesses(space, limits))
+        teaching = defaults.parent_resolution(data, max(resolutions))
         return Plan(
-            side=defaults.decoded_side(data, max(*resolutions, *stock.values(), 0)),
+            side=defaults.decoded_side(data, max([teaching, *stock.values()])),
             crop_fraction=defaults.crop_fraction(data),
             epochs=self.settings.epochs or defaults.final_epochs(data, madds, gpu),
             resolutions=resolutions,
             parent_epochs=min(defaults.parent_epochs(data, gpu), self.settings.epochs or 1000),
+            parent_resolution=teaching,
             stock=stock,
             details={"parent": parent.name},
         )
 
     def run(self, job: Job) -> None:
-        space, parent = carved_space(job), AdaptedParent(job, self.source)
-
-        def can_round() -> bool:
-            return has_bfloat16(job.device) and bfloat16_agrees(parent.model, scoring_images(job))
+        name = job.plan.details["parent"]
+        source = self.settings.weights or name
+        space, parent = carved_space(job), AdaptedParent(job, source)
 
         def evaluator() -> Callable[[torch.device], Evaluate]:
-            dtype = torch.bfloat16 if job.run.once("bfloat16", can_round) else torch.float32
-            return scorer(job, space, parent, dtype)
+            return scorer(job, space, parent, job.scoring_type(lambda: parent.model, scoring_images(job)))
 
         problem = Problem(
             space,
@@ -85,7 +79,7 @@ class Carving:
             earlier=earlier_trials(job, space),
         )
         search_and_train(job, problem)
-        train_stock(job, {job.plan.details["parent"]: self.source})
+        train_stock(job, {name: source})
 
 
 def carved_space(job: Job) -> CarvedSpace:
@@ -110,6 +104,11 @@ def _first_guesses(space: CarvedSpace, limits: Limits) -> list[dict[str, int]]:
     guesses = []
     for resolution in space.resolutions:
         thinned = [space.uniform(resolution, percent / 100) for percent in range(100, 0, -2)]
+        # Then the same without the blocks that can be left out, and last the smallest network.
+        optional = {
+            name: 0 for name, choices in space.genes.items() if name.startswith("hidden") and 0 in choices
+        }
+        thinned += [each | optional for each in thinned]
         thinned.append(space.extreme(largest=False) | {"resolution": resolution})
         guesses.append(next(each for each in thinned if limits.load(space.decode(each)) <= 1))
     return guesses

@@ -23,7 +23,7 @@ from netwright.spaces.parents import LARGE
 from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import Images, to_unit
 from netwright.training.checkpoint import load_tensors, save_tensors
-from netwright.training.fit import Recipe, fit
+from netwright.training.fit import fit
 from netwright.training.sandwich import Sandwich
 
 FROM_OFA, FROM_PARENT, FROM_SCRATCH = "ofa", "parent", "none"
@@ -90,7 +90,7 @@ class AdaptedSupernet:
             model = self._probed(model)
         if self._parent:
             return self._parent.teach(model)
-        return Start(model, Recipe(job.plan.epochs, augmentation=job.augmentation()))
+        return Start(model, job.fine_tuning(job.plan.epochs, LARGE.learning_rate))
 
     @cached_property
     def _parent(self) -> AdaptedParent | None:
@@ -133,7 +133,7 @@ class AdaptedSupernet:
         curve = fit(
             supernet,
             job.train,
-            Recipe(self.epochs, augmentation=job.augmentation(tested=bool(self._parent))),
+            job.fine_tuning(self.epochs, LARGE.learning_rate, tested=bool(self._parent)),
             resolution=resolution,
             seed=job.seed("sandwich"),
             label="Training the supernet",

@@ -137,6 +137,12 @@ def execute(source: object, data: Survey, run: Run, settings: Settings) -> None:
             say(f"Resuming the run in {run.folder}.")
         keep_freed_memory()
         with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
-            method.run(job)
-            run.put({"about": _about_run(job, name), "asked": settings.evaluations})
+            try:
+                method.run(job)
+            except torch.OutOfMemoryError as error:
+                raise NetwrightError(
+                    "The GPU ran out of memory even in small batches: free it, or add --device cpu, "
+                    "and repeat the command to resume."
+                ) from error
+            run.put({"about": _about_run(job, name), "asked": settings.evaluations, "outcome": None})
             publish(job)

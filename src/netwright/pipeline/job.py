@@ -1,5 +1,6 @@
 """What every stage of a run works with, and the one way in which a network is trained and exported."""
 
+import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -13,8 +14,9 @@ from netwright.export.graph import timing_graph
 from netwright.export.latency import measure_latency
 from netwright.export.onnx import export_onnx
 from netwright.export.runtime import Classifier
+from netwright.networks.mobile import MobileNet
 from netwright.pipeline.limits import Limits
-from netwright.pipeline.plan import TINY_SIDE, Plan
+from netwright.pipeline.plan import BATCH_SIZE, TINY_SIDE, Plan, batch_size
 from netwright.pipeline.run import Run
 from netwright.pipeline.settings import Settings
 from netwright.seeds import derive_seed
@@ -23,6 +25,7 @@ from netwright.spaces.mobile import MobileArchitecture
 from netwright.training.batches import Augmentation, Images, to_unit
 from netwright.training.checkpoint import save_tensors
 from netwright.training.fit import Objective, Recipe, fit
+from netwright.training.hardware import bfloat16_agrees, has_bfloat16
 from netwright.training.mirror import mirroring_is_harmless
 
 
@@ -65,10 +68,23 @@ class Job:
             return Augmentation(smallest_area=0.75, stretch=0.15, overhang=0.06, mirror=mirror)
         return Augmentation(mirror=mirror)
 
+    def fine_tuning(self, epochs: int, learning_rate: float, *, tested: bool = True) -> Recipe:
+        """`learning_rate` is for the smallest batch, and grows with the root of a larger one."""
+        size = batch_size(len(self.train), self.device.type == "cuda")
+        rate = learning_rate * math.sqrt(size / BATCH_SIZE)
+        return Recipe(epochs, rate, batch_size=size, augmentation=self.augmentation(tested=tested))
+
     def test_mirroring(self, model: nn.Module, resolution: int) -> None:
         """With a network that was trained on `augmentation(tested=False)`."""
         if self.settings.mirror is None and self.dataset.mirror_safe:
             self.run.once("mirror", lambda: mirroring_is_harmless(model, self.validation, resolution))
+
+    def scoring_type(self, trained: Callable[[], MobileNet], images: Images) -> torch.dtype:
+        """bf16 if the device has it and a folded, trained network answers nearly the same in it."""
+        rounds = has_bfloat16(self.device) and self.run.once(
+            "bfloat16", lambda: bfloat16_agrees(trained(), images)
+        )
+        return torch.bfloat16 if rounds else torch.float32
 
     def latency(self, architecture: Architecture) -> float | None:
         """Milliseconds under a latency limit: timed here, or predicted if the profile is another device's."""
@@ -102,7 +118,9 @@ class Job:
                 checkpoint=checkpoint,
             )
             save_tensors(
-                run.network_file(f"{name}.safetensors"), model.state_dict(), {"classes": data.classes}
+                run.network_file(f"{name}.safetensors"),
+                model.state_dict(),
+                {"classes": data.classes, "architecture": to_document(architecture)},
             )
             export_onnx(
                 model,

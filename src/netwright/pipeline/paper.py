@@ -39,7 +39,6 @@ from netwright.spaces.paper import RESOLUTIONS
 from netwright.spaces.parents import LARGE
 from netwright.studies.methods import make_strategy
 from netwright.studies.paper import PaperHenas
-from netwright.training.hardware import bfloat16_agrees, has_bfloat16
 
 SCORE_NAMES = {"inherit": "Accuracy, inherited", "finetune": "Accuracy, fine-tuned"}
 COUNTS = {"supernet_epochs": 0, "finetune_epochs": 1, "calibration_images": 2, "scoring_images": 1}  # least
@@ -211,12 +210,7 @@ class Paper:
                     job.train, details["finetune_epochs"], job.augmentation(), job.seed("tuning")
                 )
 
-            def agrees() -> bool:
-                smallest = folded(supernet.inherited(subnets.choose(min)))
-                return bfloat16_agrees(smallest, scoring.sample(128, 0))
-
-            rounds = job.run.once("bfloat16", lambda: has_bfloat16(job.device) and agrees())
-            dtype = torch.bfloat16 if rounds else torch.float32
+            dtype = job.scoring_type(lambda: folded(supernet.inherited(subnets.choose(min))), scoring)
             return partial(InheritedScore, subnets, model, supernet.calibration, scoring, tuning, dtype)
 
         scheduled, asked = _scheduled(PaperHenas(**details["schedule"])), self.settings.evaluations

@@ -1,6 +1,6 @@
 """The pretrained parent, fine-tuned on the user's images: what candidates are carved from and taught by."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -14,21 +14,23 @@ from netwright.evaluators.ordering import ordered
 from netwright.files import write_bytes
 from netwright.networks.mobile import MobileNet, channels_last, folded
 from netwright.networks.unfold import unfolded
-from netwright.networks.weights import load_pretrained
+from netwright.networks.weights import identify, load_pretrained
 from netwright.pipeline.job import Job, Start
+from netwright.pipeline.reuse import with_suitable_parent
 from netwright.pipeline.run import Run
+from netwright.progress import say
 from netwright.spaces.architectures import from_document, to_document
 from netwright.spaces.mobile import MobileArchitecture
 from netwright.training.adapt import freeze_early_stages, with_new_classifier
 from netwright.training.batches import Images, to_unit
 from netwright.training.checkpoint import load_tensors, save_tensors
 from netwright.training.distil import Distillation
-from netwright.training.fit import Recipe, fit
+from netwright.training.fit import fit
 
 PARENT_FILE = "parent.safetensors"
 CALIBRATION_IMAGES, CALIBRATION_PER_CLASS, MOST_CALIBRATION = 512, 8, 2048
 STATISTICS_PIXELS = 3_000_000  # of the images behind the channel order and new batch norms
-STUDENT_RATE = 1.5e-3
+STUDENT_RATE = 1e-3
 
 
 def require_colour(data: Survey) -> None:
@@ -45,7 +47,7 @@ class AdaptedParent:
 
     @property
     def resolution(self) -> int:
-        return max(self.job.plan.resolutions)
+        return max(self.job.plan.parent_resolution, *self.job.plan.resolutions)
 
     @cached_property
     def calibration(self) -> Images:
@@ -58,7 +60,10 @@ class AdaptedParent:
         job = self.job
         path, checkpoint = job.run.network_file(PARENT_FILE), job.run.network_file("parent.checkpoint")
         if job.run.get("parent") is None and job.settings.reuse:
-            self._copy(Run.existing(job.settings.reuse), path)
+            if earlier := with_suitable_parent(job, identify(self.source), self.resolution):
+                self._copy(earlier, path)
+            else:
+                say(f"This budget needs another parent than that of {job.settings.reuse}, so none is reused.")
         architecture = from_document(
             job.run.once("parent", lambda: self._adapt(path, checkpoint))["architecture"]
         )
@@ -78,9 +83,7 @@ class AdaptedParent:
     def teach(self, student: MobileNet) -> Start:
         job = self.job
         objective = Distillation(self.model, self.resolution, student, job.train, self.calibration)
-        return Start(
-            student, Recipe(job.plan.epochs, STUDENT_RATE, augmentation=job.augmentation()), objective
-        )
+        return Start(student, job.fine_tuning(job.plan.epochs, STUDENT_RATE), objective)
 
     def _some_images(self, resolution: int) -> torch.Tensor:
         return to_unit(next(self.calibration.centred(resolution, STATISTICS_PIXELS // resolution**2 + 2)))
@@ -90,14 +93,14 @@ class AdaptedParent:
         self.job.run.put({name: earlier.get(name) for name in ("parent", "mirror")})
 
     def _adapt(self, path: Path, checkpoint: Path) -> dict[str, object]:
-        job, (_, source) = self.job, load_pretrained(self.source)
+        job, (parent, source) = self.job, load_pretrained(self.source)
         classes = len(job.dataset.classes)
         model = with_new_classifier(source, classes, self.resolution, job.train, job.seed("probe"))
         freeze_early_stages(model)
-        curve = fit(
+        fit(
             model,
             job.train,
-            Recipe(job.plan.parent_epochs, augmentation=job.augmentation(tested=False)),
+            job.fine_tuning(job.plan.parent_epochs, parent.learning_rate, tested=False),
             resolution=self.resolution,
             seed=job.seed("parent"),
             label="Adapting the parent",
@@ -106,4 +109,4 @@ class AdaptedParent:
         job.test_mirroring(model, self.resolution)
         middle = job.plan.resolutions[(len(job.plan.resolutions) - 1) // 2]
         save_tensors(path, ordered(model, self._some_images(middle)).state_dict(), {})
-        return {"architecture": to_document(model.architecture), "curve": [asdict(each) for each in curve]}
+        return {"name": parent.name, "architecture": to_document(model.architecture)}

@@ -8,9 +8,13 @@ from netwright.data.dataset import Survey
 from netwright.pipeline.limits import Limits
 from netwright.spaces.carved import CarvedSpace
 from netwright.spaces.mobile import MobileArchitecture
+from netwright.spaces.parents import LARGE, SMALL, Parent
 
-DEFAULT_MADDS = 30_000_000
-SMALLEST_RESOLUTION, LARGEST_RESOLUTION = 32, 224
+REFERENCE_MADDS = 30_000_000  # the budget that the epochs were chosen for
+BATCH_SIZE = 32
+SMALL_PARENT_LOAD = 0.8
+OVERSHOOT = 1.7
+SMALLEST_RESOLUTION, LARGEST_RESOLUTION, RESOLUTION_STEP = 32, 224, 16
 MOST_ENLARGEMENT = 7  # pretrained strides suit enlarged images, but only up to a point
 TINY_SIDE = 64  # images up to this size are framed tightly, so nothing is cropped off them
 
@@ -22,6 +26,7 @@ class Plan:
     epochs: int  # of the final training, for the searched and the stock network alike
     resolutions: list[int] = field(default_factory=list)  # of the candidates
     parent_epochs: int = 0
+    parent_resolution: int = 0  # at which it is adapted and teaches, where that is above the candidates'
     stock: dict[str, int] = field(default_factory=dict)  # name → resolution
     details: dict[str, Any] = field(default_factory=dict)  # the method's own
 
@@ -46,7 +51,7 @@ def passes(data: Survey, gpu: bool) -> float:
 
 def final_epochs(data: Survey, madds: int, gpu: bool) -> int:
     """A small network has more to recover after carving, and its epochs are cheap."""
-    smallness = min(2.0, max(0.7, (DEFAULT_MADDS / madds) ** 0.4))
+    smallness = min(2.0, max(0.7, (REFERENCE_MADDS / madds) ** 0.4))
     return max(4, min(200 if gpu else 50, round(passes(data, gpu) * smallness)))
 
 
@@ -54,21 +59,34 @@ def parent_epochs(data: Survey, gpu: bool) -> int:
     return max(1, min(40 if gpu else 12, round(passes(data, gpu) / 3)))
 
 
-def carving_resolutions(data: Survey, parent: MobileArchitecture, limits: Limits) -> list[int]:
-    """Up to four resolutions around the one at which size and width are in balance for the budget."""
+def batch_size(images: int, gpu: bool) -> int:
+    """A GPU idles on small batches, so it takes larger ones where that leaves enough steps."""
+    return min(256, max(BATCH_SIZE, 1 << (images // 300).bit_length())) if gpu else BATCH_SIZE
 
-    def first_guess(resolution: int) -> MobileArchitecture:
-        # Cost grows as resolution^3.6 when resolution and width are scaled together.
-        space = CarvedSpace(parent, (resolution,))
-        return space.decode(space.uniform(resolution, min(1.0, 0.48 * (resolution / 136) ** 1.3)))
+
+def default_parent(data: Survey, limits: Limits) -> Parent:
+    """A light cut of the small network at a high resolution beats a deep cut of the large one."""
+    small = replace(SMALL.architecture, classes=len(data.classes), resolution=largest_resolution(data))
+    return SMALL if limits.load(small) > SMALL_PARENT_LOAD else LARGE
+
+
+def carving_resolutions(data: Survey, parent: MobileArchitecture, limits: Limits) -> list[int]:
+    """Up to three, at which the whole parent would cost most nearly `OVERSHOOT` times the budget."""
+    timed = replace(limits, params=None)  # resolution costs no parameters
+
+    def distance(resolution: int) -> float:
+        load = timed.load(replace(parent, resolution=resolution))
+        return abs(math.log(load / OVERSHOOT)) if load else 1 - resolution / LARGEST_RESOLUTION
 
     def fits(resolution: int) -> bool:
         space = CarvedSpace(parent, (resolution,))
         return limits.load(space.decode(space.extreme(largest=False))) <= 1
 
-    # Resolution costs no parameters, so that limit has no say in it.
-    timed = replace(limits, params=None)
-    every = list(range(SMALLEST_RESOLUTION, largest_resolution(data) + 1, 16))
-    centre = max((each for each in every if timed.load(first_guess(each)) <= 1), default=every[0])
-    near = sorted(filter(fits, every), key=lambda each: abs(each - centre - 4))
-    return sorted(each for each in near[:4] if 0.7 * centre <= each <= 1.5 * centre)
+    every = range(SMALLEST_RESOLUTION, largest_resolution(data) + 1, RESOLUTION_STEP)
+    near = sorted(filter(fits, every), key=distance)[:3]
+    return sorted(each for each in near if distance(each) < distance(near[0]) + 0.35)
+
+
+def parent_resolution(data: Survey, resolution: int) -> int:
+    """A teacher that sees more than its student is a better one."""
+    return max(resolution, min(largest_resolution(data), 32 * math.ceil(1.2 * resolution / 32)))

@@ -67,7 +67,6 @@ def publish(job: Job) -> None:
     rival = records.get("stock", {}).get("validation_accuracy", 0)
     shipped = "stock" if rival > records["searched"]["validation_accuracy"] else "searched"
     (run.folder / RESULT_FILE).unlink(missing_ok=True)
-    run.put({"outcome": None})
 
     summaries, predictions = {}, {}
     for role, record in records.items():
@@ -89,9 +88,7 @@ def publish(job: Job) -> None:
     for suffix, name in ("onnx", MODEL_FILE), ("safetensors", WEIGHTS_FILE):
         write_bytes(run.folder / name, run.network_file(f"{record['name']}.{suffix}").read_bytes())
     write_json(run.folder / ARCHITECTURE_FILE, record["architecture"])
-    trials = [
-        trial for trial in read_trials(run.database) if trial.batch is not None and trial.state != "pending"
-    ]
+    trials = [trial for trial in read_trials(run.database) if trial.evaluated]
     wants_int8 = job.settings.int8 or (run.folder / INT8_FILE).exists()
     result = {
         "format": FORMAT,
@@ -102,7 +99,7 @@ def publish(job: Job) -> None:
         **{role: summaries.get(role) for role in ROLES},
         "int8": _quantised(job, summaries[shipped]["resolution"]) if wants_int8 else None,
         "evaluations": len(trials),
-        "workers": len({trial.info.get("worker") for trial in trials}),
+        "workers": len({trial.info["worker"] for trial in trials if "worker" in trial.info}),
         "architecture": record["architecture"],
     }
     outcome = {

@@ -46,7 +46,7 @@ def _candidates(database: Path) -> list[parts.Candidate]:
             trial.predicted,
         )
         for trial in (read_trials(database) if database.exists() else ())
-        if trial.state != "pending" and trial.batch is not None
+        if trial.evaluated
     ]
 
 

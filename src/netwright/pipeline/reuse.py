@@ -7,6 +7,7 @@ from netwright.pipeline.job import Job
 from netwright.pipeline.run import Run
 from netwright.pipeline.settings import Settings, flag
 from netwright.spaces.carved import CarvedSpace
+from netwright.spaces.parents import PARENTS, Parent
 from netwright.studies.store import read_trials
 
 
@@ -28,16 +29,27 @@ def require_reusable(settings: Settings, fingerprint: str) -> None:
             )
 
 
+def with_suitable_parent(job: Job, parent: Parent, resolution: int) -> Run | None:
+    """The run to reuse, if it adapted this parent at no much lower resolution."""
+    if job.settings.reuse is None:
+        return None
+    earlier = Run.existing(job.settings.reuse)
+    adapted = earlier.get("parent")
+    suits = adapted["name"] == parent.name and adapted["architecture"]["resolution"] >= 0.65 * resolution
+    return earlier if suits else None
+
+
 def earlier_trials(job: Job, space: CarvedSpace) -> list[Any]:
     """Copied into the run at its start, so that it does not depend on what becomes of the other."""
-    if job.settings.reuse is None:
-        return []
-    folder = job.settings.reuse
-    return job.run.once(
-        "reused_trials",
-        lambda: [
+
+    def read() -> list[Any]:
+        earlier = with_suitable_parent(job, PARENTS[job.plan.details["parent"]], job.plan.parent_resolution)
+        return [
             (dict(trial), trial.score, trial.info)
-            for trial in read_trials(Run.existing(folder).database)
-            if trial.score is not None and trial["resolution"] in space.resolutions
-        ],
-    )
+            for trial in (read_trials(earlier.database) if earlier else ())
+            if trial.score is not None
+            and trial.keys() == space.genes.keys()
+            and trial["resolution"] in space.resolutions
+        ]
+
+    return job.run.once("reused_trials", read)

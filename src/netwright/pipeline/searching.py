@@ -51,7 +51,14 @@ def _workers(job: Job, problem: Problem, stack: ExitStack) -> EvaluateBatch:
     threads = job.run.once("evaluation_threads", lambda: max(1, cores // SIDE_BY_SIDE))
     make, settings = problem.evaluator(), job.settings
     if settings.ray:
-        return stack.enter_context(on_ray(_OnWorker(make, threads), settings.workers, settings.ray, threads))
+        return stack.enter_context(
+            on_ray(
+                _OnWorker(make, threads, "cpu" if settings.device == "cpu" else "auto"),
+                settings.workers,
+                settings.ray,
+                threads,
+            )
+        )
     stack.enter_context(torch_threads(threads))
     count = settings.workers or (
         min(SIDE_BY_SIDE, max(1, cores // threads)) if job.device.type == "cpu" else 1
@@ -63,15 +70,16 @@ def _workers(job: Job, problem: Problem, stack: ExitStack) -> EvaluateBatch:
 class _OnWorker:
     make: Callable[[torch.device], Evaluate]
     threads: int
+    device: str
 
     def __call__(self) -> Evaluate:
         keep_freed_memory()
         torch.set_num_threads(self.threads)
-        return self.make(choose_device("auto"))
+        return self.make(choose_device(self.device))
 
 
 def _evaluate(job: Job, problem: Problem, study: Study, label: str, evaluations: int | None) -> None:
-    done = sum(trial.state != "pending" and trial.batch is not None for trial in study.trials)
+    done = sum(trial.evaluated for trial in study.trials)
     total = evaluations or problem.scheduled
     with ExitStack() as stack:
         workers: list[tuple[EvaluateBatch, Callable[[int], None]]] = []
@@ -121,10 +129,10 @@ def search_and_train(job: Job, problem: Problem) -> None:
             study.add(*earlier)
         study.enqueue(problem.first_guesses)
         _evaluate(job, problem, study, "Searching", problem.evaluations)
-        made = sum(trial.state != "pending" and trial.batch is not None for trial in study.trials)
+        made = sum(trial.evaluated for trial in study.trials)
         winner = _winner(job, problem, study)
     job.trained("searched", "the searched network", winner, lambda: problem.start(winner))
-    if settings.control:
+    if settings.control or job.run.get("control"):
         storage = job.run.folder / CONTROL_DATABASE
         with Study(space, "random", seed=job.seed("control"), storage=storage, **common) as study:
             _evaluate(job, problem, study, "Trying random candidates", made)

@@ -64,6 +64,7 @@ class Settings:
                 raise NetwrightError(
                     f"{flag(name)} is {value!r}: give a whole number from {least} to {most:,}."
                 )
+            object.__setattr__(self, name, None if value is None else int(value))  # NumPy's are not JSON
         for name in NOT_FOR_RENAS if self.method == "renas" else ():
             if getattr(self, name) is not None:
                 raise NetwrightError(f"{flag(name)} does not apply to --method renas: leave it out.")

@@ -16,7 +16,7 @@ from netwright.progress import say
 from netwright.spaces.mobile import MobileArchitecture
 from netwright.spaces.parents import PARENTS, STOCK
 from netwright.training.adapt import with_new_classifier
-from netwright.training.fit import Recipe, fit, predict
+from netwright.training.fit import fit, predict
 
 RESOLUTION_STEP = 4
 TRIAL_SHARE = 1 / 6  # of the epochs, for choosing between the stock networks
@@ -65,7 +65,7 @@ def train_stock(job: Job, sources: dict[str, str]) -> None:
     def start(name: str, epochs: int) -> Start:
         _, source = load_pretrained(sources.get(name, name))
         model = with_new_classifier(source, classes, entrants[name].resolution, job.train, job.seed("probe"))
-        return Start(model, Recipe(epochs, augmentation=job.augmentation()))
+        return Start(model, job.fine_tuning(epochs, PARENTS[name].learning_rate))
 
     def trial_loss(name: str) -> float:
         model, recipe, _ = start(name, math.ceil(TRIAL_SHARE * job.plan.epochs))

@@ -52,7 +52,9 @@ class Wiring:
         )
 
     def run(self, job: Job) -> None:
-        plan, checkpoint = WiringPlan(**job.plan.details), job.run.network_file("wiring.checkpoint")
+        # A class whose files all proved unreadable was still counted when the plan was made.
+        plan = replace(WiringPlan(**job.plan.details), classes=len(job.dataset.classes))
+        checkpoint = job.run.network_file("wiring.checkpoint")
 
         def search() -> dict[str, Any]:
             augmentation, seed = job.augmentation(tested=False), job.seed("wiring")

@@ -7,7 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from netwright.errors import NetwrightError
-from netwright.spaces.mobile import Cost
+from netwright.spaces.mobile import DEFAULT_MADDS, Cost
 from netwright.spaces.wired import LARGEST, OPERATIONS, Dag, WiredArchitecture
 from netwright.units import format_count
 
@@ -17,7 +17,6 @@ MOST_PARENT_PARAMS = 500_000_000  # 6 GB with gradients and momenta
 PAPER = {"dags": 3, "nodes": 8, "blocks": 4, "width": 64, "resolution": 32, "search_epochs": 100}
 PAPER_PARAMS, PAPER_EPOCHS = 4_200_000, 600
 
-DEFAULT_MADDS = 30_000_000
 RESOLUTIONS = (224, 160, 128, 96, 64, 48, 32)
 TINY_SIDE = 48  # up to which images are never shrunk before the stem
 SHAPES = ((5, 4), (5, 2), (4, 2), (3, 2), (3, 1), (2, 1))  # nodes and blocks, as the budget falls

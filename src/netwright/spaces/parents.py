@@ -10,6 +10,7 @@ class Parent:
     name: str
     title: str
     repository: str  # on Hugging Face
+    learning_rate: float  # for fine-tuning with AdamW; shorter filters need a lower one
     architecture: MobileArchitecture
 
 
@@ -37,6 +38,7 @@ LARGE = Parent(
     "mobilenetv3-large",
     "MobileNetV3-Large",
     "timm/mobilenetv3_large_100.ra_in1k",
+    1e-3,
     MobileArchitecture(
         resolution=224,
         classes=1000,
@@ -58,6 +60,7 @@ SMALL = Parent(
     "mobilenetv3-small",
     "MobileNetV3-Small",
     "timm/mobilenetv3_small_100.lamb_in1k",
+    2e-4,
     MobileArchitecture(
         resolution=224,
         classes=1000,
@@ -78,6 +81,7 @@ EFFICIENT = Parent(
     "efficientnet-b0",
     "EfficientNet-B0",
     "timm/efficientnet_b0.ra_in1k",
+    5e-4,
     MobileArchitecture(
         resolution=224,
         classes=1000,

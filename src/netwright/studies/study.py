@@ -158,7 +158,7 @@ class Study:
         for name, count, least in ("evaluations", evaluations, 0), ("batch", batch, 1):
             if count is not None:
                 _require_count(name, count, least)
-        done = sum(trial.state != "pending" and trial.batch is not None for trial in self._trials)
+        done = sum(trial.evaluated for trial in self._trials)
         left = math.inf if evaluations is None else evaluations - done
         unanswered, failures = self._pending(), 0
         # Whole batches are planned whatever the budget, so a larger budget continues the same history.

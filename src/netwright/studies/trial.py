@@ -27,6 +27,11 @@ class Trial(Mapping[str, Any]):
     deviation: float | None = None
     batch: int | None = None  # shared by trials that were chosen together; None for an added result
 
+    @property
+    def evaluated(self) -> bool:
+        """Whether this study asked for it and has its result, be that a score or a failure."""
+        return self.state != "pending" and self.batch is not None
+
     def __getitem__(self, gene: str) -> Any:
         return self.candidate[gene]
 

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import torch
 from torch import nn
-from torch.nn import functional
 
 from netwright.networks.chunks import run_network
 from netwright.networks.mobile import ConvNorm, MobileNet, channels_last, folded
 from netwright.networks.regression import refit
 from netwright.training.batches import Images, to_unit
 
-PROBE_IMAGES, PROBE_IMAGES_PER_CLASS = 512, 10
+PROBE_IMAGES, PROBE_IMAGES_PER_CLASS, MOST_PROBE_IMAGES = 512, 10, 10_000
 FROZEN_STAGES = 3
 
 
@@ -25,9 +24,13 @@ def with_new_classifier(
     kept = {name: each for name, each in source.state_dict().items() if not name.startswith("classifier")}
     model.load_state_dict(kept, strict=False)
     channels_last(model.eval(), train.device)
-    sample = train.sample(max(PROBE_IMAGES, PROBE_IMAGES_PER_CLASS * classes), seed)
+    sample = train.sample(
+        max(PROBE_IMAGES, classes, min(MOST_PROBE_IMAGES, PROBE_IMAGES_PER_CLASS * classes)), seed
+    )
     pooled, _ = run_network(folded(model), map(to_unit, sample.centred(resolution)))
-    targets = functional.one_hot(sample.labels, classes) * math.log(10 * classes)
+    targets = pooled.new_zeros(len(sample), classes).scatter_(
+        1, sample.labels[:, None], math.log(10 * classes)
+    )
     weight, bias = refit(model.embed(pooled), targets, None)
     model.classifier.weight.copy_(weight)
     model.classifier.bias.copy_(bias)

@@ -85,11 +85,16 @@ class Images:
         self._pixels, self._labels, self.rows = pixels, labels, rows
         self.device, self.crop_fraction = device, crop_fraction
         self.labels = torch.from_numpy(labels[rows]).to(device)
-        self._resident = None
+        self._resident: Tensor | None = None
         if device.type == "cuda":
             free, _ = torch.cuda.mem_get_info(device)
             if len(rows) * pixels[0].nbytes < RESIDENT_SHARE * free:
-                self._resident = self._take(torch.arange(len(rows)))
+                resident = torch.empty(
+                    (len(rows), *pixels.shape[1:]), dtype=torch.uint8, device=device
+                ).permute(0, 3, 1, 2)
+                for positions in torch.arange(len(rows)).split(1024):
+                    resident[positions] = self._take(positions)
+                self._resident = resident
 
     def __len__(self) -> int:
         return len(self.rows)
