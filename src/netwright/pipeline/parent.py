@@ -30,7 +30,8 @@ from netwright.training.fit import fit
 PARENT_FILE = "parent.safetensors"
 CALIBRATION_IMAGES, CALIBRATION_PER_CLASS, MOST_CALIBRATION = 512, 8, 2048
 STATISTICS_PIXELS = 3_000_000  # of the images behind the channel order and new batch norms
-STUDENT_RATE = 1e-3
+STUDENT_RATE = 1.5e-3
+MOST_PARENT_RATE = 1e-3
 
 
 def require_colour(data: Survey) -> None:
@@ -97,10 +98,11 @@ class AdaptedParent:
         classes = len(job.dataset.classes)
         model = with_new_classifier(source, classes, self.resolution, job.train, job.seed("probe"))
         freeze_early_stages(model)
+        rate = min(MOST_PARENT_RATE, 2 * parent.learning_rate)  # a short run takes longer strides
         fit(
             model,
             job.train,
-            job.fine_tuning(job.plan.parent_epochs, parent.learning_rate, tested=False),
+            job.fine_tuning(job.plan.parent_epochs, rate, tested=False),
             resolution=self.resolution,
             seed=job.seed("parent"),
             label="Adapting the parent",

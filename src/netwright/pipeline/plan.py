@@ -13,7 +13,7 @@ from netwright.spaces.parents import LARGE, SMALL, Parent
 REFERENCE_MADDS = 30_000_000  # the budget that the epochs were chosen for
 BATCH_SIZE = 32
 SMALL_PARENT_LOAD = 0.8
-OVERSHOOT = 1.7
+OVERSHOOT = 1.45
 SMALLEST_RESOLUTION, LARGEST_RESOLUTION, RESOLUTION_STEP = 32, 224, 16
 MOST_ENLARGEMENT = 7  # pretrained strides suit enlarged images, but only up to a point
 TINY_SIDE = 64  # images up to this size are framed tightly, so nothing is cropped off them
@@ -46,7 +46,7 @@ def largest_resolution(data: Survey) -> int:
 
 def passes(data: Survey, gpu: bool) -> float:
     """Epochs that fine-tuning needs: the images seen grow with the square root of the images there are."""
-    return (4 if gpu else 1) * 12 * math.sqrt(3600 / data.images)
+    return (4 if gpu else 1) * 10 * math.sqrt(3600 / data.images)
 
 
 def final_epochs(data: Survey, madds: int, gpu: bool) -> int:
@@ -56,7 +56,7 @@ def final_epochs(data: Survey, madds: int, gpu: bool) -> int:
 
 
 def parent_epochs(data: Survey, gpu: bool) -> int:
-    return max(1, min(40 if gpu else 12, round(passes(data, gpu) / 3)))
+    return max(1, min(40 if gpu else 12, round(0.4 * passes(data, gpu))))
 
 
 def batch_size(images: int, gpu: bool) -> int:

@@ -14,7 +14,7 @@ RESIDENT_SHARE = 0.25  # of a GPU's free memory that one split may take; larger 
 
 @dataclass(frozen=True)
 class Augmentation:
-    smallest_area: float = 0.5  # of the image that a crop keeps
+    smallest_area: float = 0.25  # of the image that a crop keeps
     stretch: float = 0.25  # largest |log| of a crop's aspect ratio
     overhang: float = 0.0  # share of the side by which a crop may leave the image
     mirror: bool = False
