@@ -1,7 +1,7 @@
 import numpy as np
+from photos import QUICK, write_photos
 
 import netwright as nw
-from photos import QUICK, write_photos
 
 
 def test_two_classes_at_fifty_to_one_with_a_third_that_is_unreadable(tmp_path):
