@@ -1,12 +1,11 @@
 """A user's mistake ends in one line, with nothing written or overwritten."""
 
-import http.server
 import os
 import shutil
+import socket
 import sqlite3
 import subprocess
 import sys
-import threading
 
 import pytest
 from photos import QUICK, netwright
@@ -70,15 +69,13 @@ def test_another_programs_database_is_left_alone(photos, tmp_path):
 
 
 def test_weights_that_cannot_be_downloaded(photos, tmp_path):
-    class Refuses(http.server.BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            self.send_error(403)
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Refuses) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    with socket.socket() as deaf:  # bound but not listening, so connections are refused
+        deaf.bind(("127.0.0.1", 0))
+        hub = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}",
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+        }
         ended = netwright("search", photos, out=tmp_path / "run", env=os.environ | hub)
-        server.shutdown()
     assert_one_line(ended, "--weights")
     assert not (tmp_path / "run").exists()
 

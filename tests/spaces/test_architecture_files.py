@@ -39,6 +39,10 @@ def with_block(**changes):
     return document
 
 
+def test_letter_case_and_spaces_in_a_word_change_nothing(tmp_path):
+    assert read(tmp_path, with_block(activation=" ReLU ")) == SMALL.architecture
+
+
 @pytest.mark.parametrize(
     ("document", "cause"),
     [

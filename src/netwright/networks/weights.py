@@ -68,14 +68,15 @@ def _timm_names(model: MobileNet) -> dict[str, str]:
 
 
 def _download(parent: Parent) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    import huggingface_hub as hub
 
+    place = parent.repository, "model.safetensors"
     # Asking the cache first keeps a run from waiting on a network that it does not need.
-    cached = try_to_load_from_cache(parent.repository, "model.safetensors")
+    if isinstance(cached := hub.try_to_load_from_cache(*place), str):
+        return Path(cached)
     try:
-        return Path(
-            cached if isinstance(cached, str) else hf_hub_download(parent.repository, "model.safetensors")
-        )
+        hub.get_hf_file_metadata(hub.hf_hub_url(*place))  # fails at once, where a download retries for long
+        return Path(hub.hf_hub_download(*place))
     except Exception as error:  # the hub's HTTP client, and so its exceptions, differ between releases
         raise NetwrightError(
             f"Cannot download {parent.repository} from Hugging Face ({type(error).__name__}): "

@@ -101,9 +101,9 @@ def _typed(hint: Any, value: Any, name: str) -> Any:
             raise NetwrightError(f"{name} is {value!r:.40}: give a list.")
         return tuple(_typed(get_args(hint)[0], each, f"{name}[{at}]") for at, each in enumerate(value))
     if get_origin(hint) is Literal:
-        if value not in get_args(hint):
+        if (word := str(value).strip().lower()) not in get_args(hint):
             raise NetwrightError(f"{name} is {value!r:.40}: use one of {', '.join(get_args(hint))}.")
-        return value
+        return word
     if type(value) is hint or (hint in (int, float) and type(value) in (int, float) and value % 1 == 0):
         return hint(value)
     raise NetwrightError(f"{name} is {value!r:.40}: give {_WANTED[hint]}.")
