@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,7 +20,10 @@ RENAS = {"method": "renas", "max_madds": "300k", "epochs": 4}
 
 
 def stop_when(words, happened, stop=signal.SIGKILL):
-    with subprocess.Popen(words, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True) as process:
+    # A test run in the background ignores Ctrl-C, and its children would too.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    streams = {"stderr": subprocess.PIPE, "stdout": subprocess.DEVNULL, "text": True}
+    with subprocess.Popen(words, preexec_fn=listen, **streams) as process:
         while process.poll() is None and not happened():
             time.sleep(0.01)
         process.send_signal(stop)

@@ -135,6 +135,10 @@ def fit(
     # Batches of nearly equal size use every image and never leave batch norm a single one.
     per_epoch = max(1, round(len(train) / recipe.batch_size))
     steps = per_epoch * recipe.epochs
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            # After a few steps at the usual momentum, the statistics would still be the initial ones.
+            layer.momentum = min(0.5, max(0.1, 10 / max(steps, 1)))
     notes: dict[str, Any] = {"step": 0, "loss": 0.0, "curve": []}
     if checkpoint and checkpoint.exists():
         notes = load_checkpoint(checkpoint, parts)
