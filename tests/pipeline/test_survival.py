@@ -86,3 +86,9 @@ def test_renas_survives_kills_in_both_stages_and_its_network_trains_again(tiles,
     assert not (tmp_path / "no-weights").exists()
     again = nw.train(whole.folder, tiles, out=tmp_path / "again", epochs=4)
     assert again.architecture == whole.architecture and again.test_accuracy > 0.9
+
+
+def test_workers_on_ray_give_the_same_run(finished, photos, tmp_path):
+    result = nw.search(photos, out=tmp_path, workers=2, ray="local", **QUICK)
+    assert result.workers == 2
+    assert_same(result, finished)
