@@ -7,7 +7,7 @@ from safetensors.torch import load_file, save_file
 from torch.nn import functional
 
 from netwright.errors import NetwrightError
-from netwright.networks import chunks
+from netwright.networks import chunks, pieces
 from netwright.networks.depthwise import convolve
 from netwright.networks.mobile import folded
 from netwright.networks.unfold import unfolded
@@ -41,9 +41,10 @@ def test_logits_match_timm(name):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "stride", "side"), [(5, 1, 8), (5, 2, 7), (7, 2, 10), (7, 1, 3), (5, 2, 2), (7, 1, 1)]
+    ("kernel", "stride", "side"), [(5, 1, 8), (5, 2, 7), (7, 2, 10), (7, 1, 3), (5, 2, 2), (3, 1, 2), (7, 1, 1)]
 )
-def test_strip_gradients_equal_the_plain_ones(kernel, stride, side):
+def test_strip_gradients_equal_the_plain_ones(kernel, stride, side, monkeypatch):
+    monkeypatch.setattr(pieces, "CHUNK_BYTES", 30_000)
     torch.manual_seed(0)
     inputs = torch.randn(3, 8, side, side, dtype=torch.float64, requires_grad=True)
     weight = torch.randn(8, 1, kernel, kernel, dtype=torch.float64, requires_grad=True)
@@ -55,7 +56,7 @@ def test_strip_gradients_equal_the_plain_ones(kernel, stride, side):
 
 
 def test_folding_and_chunking_change_no_logit(small, images, monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 1 << 17)
+    monkeypatch.setattr(pieces, "CHUNK_BYTES", 1 << 17)
     _, logits = chunks.run_network(folded(small), images.split(16))
     torch.testing.assert_close(logits, small(images), atol=1e-3, rtol=0)
 

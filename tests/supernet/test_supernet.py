@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 from netwright.evaluators.inherit import FineTuning, InheritedScore, calibrated
-from netwright.networks import chunks
+from netwright.networks import pieces
 from netwright.networks.build import build
 from netwright.networks.calibrate import calibrate
 from netwright.networks.depthwise import Convolution
@@ -63,7 +63,7 @@ def test_the_parent_embeds_exactly():
 
 
 def test_calibration_equals_the_literal_form(shared_supernet, monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 50_000)  # several pieces, of unequal sizes
+    monkeypatch.setattr(pieces, "CHUNK_BYTES", 50_000)  # several pieces, of unequal sizes
     model = shared_supernet.extract(SUBNET).double()
     batches = [photos(7, 40).double(), 0.5 * photos(4, 40, seed=1).double()]
     literal, moments = copy.deepcopy(model).train(), {}

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from netwright.networks.chunks import BATCH, apply_chunked, growth, run_layers
+from netwright.networks.chunks import BATCH, growth, run_layers
+from netwright.networks.pieces import apply_chunked
 from netwright.networks.mobile import MBConv, MobileNet, activate, folded_skeleton, pool, set_weights
 from netwright.networks.regression import refit, rows
 from netwright.spaces.mobile import MobileArchitecture

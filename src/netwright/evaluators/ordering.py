@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from netwright.networks.chunks import apply_chunked, growth, run_layers
+from netwright.networks.chunks import growth, run_layers
+from netwright.networks.pieces import apply_chunked
 from netwright.networks.mobile import MBConv, MobileNet, folded, pool
 from netwright.networks.regression import covariance, importance_order, rows
 

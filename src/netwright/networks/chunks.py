@@ -1,21 +1,14 @@
-"""Inference in pieces small enough to stay in the CPU's cache."""
+"""Run a network on a batch, with its early layers on a few images at a time."""
 
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from netwright.networks.mobile import ConvNorm, MBConv, MobileNet, pool
+from netwright.networks.pieces import apply_chunked
 
 BATCH = 64  # images that go through the late layers together
-CHUNK_BYTES, GPU_CHUNK_BYTES = 8 << 20, 128 << 20
-
-
-def chunked(inputs: Tensor, growth: float = 1) -> Sequence[Tensor]:
-    """Split a batch that is about to grow `growth` times. On a GPU that only spares memory."""
-    size = CHUNK_BYTES if inputs.is_cpu else GPU_CHUNK_BYTES
-    return inputs.tensor_split(min(len(inputs), math.ceil(inputs.nbytes * growth / size)))
 
 
 def growth(layer: nn.Module | None) -> float:
@@ -25,11 +18,6 @@ def growth(layer: nn.Module | None) -> float:
     if isinstance(layer, ConvNorm):
         return layer.conv.out_channels / layer.conv.in_channels / layer.conv.stride[0] ** 2
     return 1
-
-
-def apply_chunked(function: Callable[[Tensor], Tensor], inputs: Tensor, growth: float = 1) -> Tensor:
-    outputs = [function(chunk) for chunk in chunked(inputs, growth)]
-    return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
 
 
 def run_layers(layers: Sequence[nn.Module], inputs: Tensor) -> Tensor:

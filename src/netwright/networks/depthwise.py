@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from netwright.networks.pieces import chunked
+
 _STRIP = 3  # the widest kernel that oneDNN has a fast depthwise weight gradient for
 
 
@@ -34,11 +36,13 @@ class _StripGradient(torch.autograd.Function):
         output = output.contiguous(memory_format=torch.channels_last)
         span = (output.shape[-1] - 1) * stride + _STRIP
         strip = weight[..., :_STRIP].contiguous()
-        of_weight = torch.empty_like(weight)
-        for left in {*range(0, kernel - _STRIP, _STRIP), kernel - _STRIP}:
+        of_weight, pieces = torch.empty_like(weight), chunked(inputs, 4)  # with copy and gradient
+        pairs = list(zip(pieces, output.split(len(pieces[0])), strict=True))
+        for left in range(0, kernel - 2, _STRIP - 1):
             margins = padding - left, left + span - padding - inputs.shape[-1], padding, padding
-            seen = functional.pad(inputs, margins)
-            of_weight[..., left : left + _STRIP] = _gradient(1, output, seen, strip, stride, 0)
+            of_weight[..., left : left + _STRIP] = sum(
+                _gradient(1, part, functional.pad(piece, margins), strip, stride, 0) for piece, part in pairs
+            )
         of_inputs = None
         if context.needs_input_grad[0]:
             of_inputs = _gradient(0, output, inputs, weight, stride, padding)
@@ -47,12 +51,14 @@ class _StripGradient(torch.autograd.Function):
 
 def convolve(inputs: Tensor, weight: Tensor, bias: Tensor | None, stride: int, groups: int) -> Tensor:
     """A square convolution with half its kernel as padding."""
-    kernel = weight.shape[-1]
     trains = weight.requires_grad and torch.is_grad_enabled()
-    depthwise = groups == len(weight) == inputs.shape[1] and bias is None
-    if trains and depthwise and _STRIP < kernel < 2 * inputs.shape[-1] + _STRIP and inputs.is_cpu:
-        return _StripGradient.apply(inputs, weight, stride)
-    return functional.conv2d(inputs, weight, bias, stride, kernel // 2, 1, groups)
+    if trains and groups == len(weight) == inputs.shape[1] and bias is None and inputs.is_cpu:
+        if (idle := weight.shape[-1] // 2 + 1 - max(inputs.shape[2:])) > 0:  # taps that see only padding
+            weight = weight[..., idle:-idle, idle:-idle]
+        # oneDNN's fast weight gradient also wants a map that is no smaller than the kernel.
+        if weight.shape[-1] > min(_STRIP, inputs.shape[-1]):
+            return _StripGradient.apply(inputs, weight, stride)
+    return functional.conv2d(inputs, weight, bias, stride, weight.shape[-1] // 2, 1, groups)
 
 
 class Convolution(nn.Conv2d):
