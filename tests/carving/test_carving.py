@@ -5,8 +5,8 @@ import pytest
 import torch
 from photos import shape_images
 
-from netwright.evaluators import carve
-from netwright.evaluators.carved_score import CarvedScore, logits
+from netwright.evaluators import carve, carved_score, prefixes
+from netwright.evaluators.carved_score import BAR, CarvedScore, logits
 from netwright.evaluators.ordering import ordered
 from netwright.networks.mobile import folded
 from netwright.networks.regression import importance_order, refit
@@ -35,9 +35,13 @@ def space(parent):
     return CarvedSpace(parent.architecture, (32, 48))
 
 
+def scorer(parent, space):
+    return CarvedScore(space.decode, parent, TRAIN, UNSEEN, torch.float32, CPU)
+
+
 @pytest.fixture(scope="module")
 def score(parent, space):
-    return CarvedScore(space.decode, parent, TRAIN, UNSEEN, torch.float32, CPU)
+    return scorer(parent, space)
 
 
 def test_ordering_keeps_the_parents_function(adapted, parent):
@@ -49,14 +53,14 @@ def test_carving_the_whole_parent_gives_the_parent(parent, space, score):
     torch.testing.assert_close(logits(whole, UNSEEN), logits(parent, UNSEEN), atol=1e-2, rtol=0)
 
 
-def test_refitting_beats_mere_slicing(space, score, monkeypatch):
+def test_refitting_beats_mere_slicing(parent, space, score, monkeypatch):
     thin = space.uniform(48, 0.3) | {"hidden2.1": 0, "excite4.0": 0}
     carved, info = score(thin)
     refit_layer = carve._refit
     monkeypatch.setattr(
         carve, "_refit", lambda layer, *rest: len(layer.weight) == 3 and refit_layer(layer, *rest)
     )
-    assert carved > score(thin)[0] and info["accuracy"] > 0.9
+    assert carved > scorer(parent, space)(thin)[0] and info["accuracy"] > 0.9
 
 
 def test_scoring_a_b_a_repeats_and_leaves_the_parent_untouched(space, score):
@@ -65,6 +69,33 @@ def test_scoring_a_b_a_repeats_and_leaves_the_parent_untouched(space, score):
     scores = [score(each) for each in (first, second, first)]
     assert scores[0] == scores[2] != scores[1]
     torch.testing.assert_close(score.carver.parent.state_dict(), before, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("adapted", ["mobilenetv3-large"], indirect=True)
+def test_shared_stages_change_no_score(parent, space, monkeypatch):
+    first = space.uniform(48, 0.5)
+    family = [first, first | {"hidden4.0": 56}, first | {"hidden3.1": 0}, first | {"hidden1.1": 0}]
+    shared, forgetful, fitted, fit = scorer(parent, space), scorer(parent, space), [], carve._fit_block
+    monkeypatch.setattr(carve, "_fit_block", lambda *given: fitted.append(1) or fit(*given))
+    scores = [shared(each)[0] for each in family]
+    assert len(fitted) < sum(len(list(space.decode(each).blocks())) for each in family)
+    monkeypatch.setattr(prefixes, "MOST_BYTES", 1 << 20)
+    assert [forgetful(each)[0] for each in family[::-1]] == scores[::-1] and len(set(scores)) == len(family)
+    monkeypatch.setattr(prefixes, "SHARED_STRIDES", ())
+    answers = logits(forgetful.carver.carve(space.decode(family[1])), UNSEEN)
+    assert -float(torch.nn.functional.cross_entropy(answers, shared.targets)) == pytest.approx(
+        scores[1], abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("adapted", ["mobilenetv3-large"], indirect=True)
+def test_only_a_candidate_that_is_clearly_behind_stops_early(parent, space, monkeypatch):
+    monkeypatch.setattr(carved_score, "ROUND", 15)
+    score, thin = scorer(parent, space), space.uniform(48, 0.3)
+    whole, info = score(thin)
+    assert "partial" not in info and score(thin | {BAR: whole}) == (whole, info)
+    guess, info = score(thin | {BAR: 0.0})
+    assert info["partial"] == 1 / 3 and guess != whole and guess == pytest.approx(whole, abs=0.1)
 
 
 @pytest.mark.parametrize("adapted", ["mobilenetv3-large"], indirect=True)

@@ -41,7 +41,8 @@ def test_logits_match_timm(name):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "stride", "side"), [(5, 1, 8), (5, 2, 7), (7, 2, 10), (7, 1, 3), (5, 2, 2), (3, 1, 2), (7, 1, 1)]
+    ("kernel", "stride", "side"),
+    [(5, 1, 8), (5, 2, 7), (7, 2, 10), (7, 1, 3), (5, 2, 2), (3, 1, 2), (7, 1, 1)],
 )
 def test_strip_gradients_equal_the_plain_ones(kernel, stride, side, monkeypatch):
     monkeypatch.setattr(pieces, "CHUNK_BYTES", 30_000)

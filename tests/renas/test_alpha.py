@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from netwright.renas.alpha import PENALTY, Budget, alpha_gradient, sample_pairs, update_alpha
+from netwright.renas.alpha import PENALTY, PRICE, Budget, alpha_gradient, sample_pairs, update_alpha
 from netwright.renas.plan import WiringPlan
 from netwright.spaces.wired import OPERATIONS
 
@@ -46,17 +46,17 @@ def test_a_settled_node_still_gets_a_rival():
 
 
 @pytest.mark.parametrize("limit", ["max_madds", "max_params"])
-def test_the_budget_pulls_as_its_penalty_does_and_only_while_the_best_operations_cost_too_much(limit):
-    plan = WiringPlan(3, 3, 8, 1, 1, 2, 3, 2, 8, True, None, None, 1, 1)
+@pytest.mark.parametrize("grows", [True, False])
+@pytest.mark.parametrize("operation", ["conv5", "separable3"], ids=["over the limit", "under it"])
+def test_the_budget_pulls_as_its_price_and_penalty_do(limit, grows, operation):
+    plan = WiringPlan(3, 3, 8, 1, 1, 2, 3, 2, 8, grows, None, None, 1, 1)
     field, typical, names = limit.removeprefix("max_"), plan.typical(), list(OPERATIONS)
     usual = getattr(typical.cost(), field)
     budget = Budget(replace(plan, **{limit: usual}), torch.device("cpu"))
     costs = torch.tensor(
         [[getattr(node._replace(operation=name).cost(), field) for name in names] for node in typical.nodes()]
     )
-    dear, cheap = (torch.eye(len(names))[[names.index(name)] * 6] for name in ("conv5", "separable3"))
-    gates = dear.clone().requires_grad_()
-    cost = usual - costs[:, names.index("conv3")].sum() + (gates * costs).sum()
-    (PENALTY * (cost / usual).log() ** 2).backward()
-    torch.testing.assert_close(budget.gradient(0.01 * dear), gates.grad)
-    assert not budget.gradient(0.01 * cheap).any()
+    gates = torch.eye(len(names))[[names.index(operation)] * 6].requires_grad_()
+    excess = ((usual - costs[:, names.index("conv3")].sum() + (gates * costs).sum()) / usual).log()
+    (PRICE * grows * excess + PENALTY * excess.relu() ** 2).backward()
+    torch.testing.assert_close(budget.gradient(0.01 * gates.detach()), gates.grad)

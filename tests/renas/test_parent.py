@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+from netwright.networks import wires
 from netwright.networks.mobile import channels_last
 from netwright.renas.parent import Duel, ParentNet
 from netwright.renas.plan import WiringPlan
@@ -15,6 +16,13 @@ literal_forward = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/ren
 CHOICES, RIVALS = [2, 3, 0, 5, 4, 1, 2, 3], [0, 1, 5, 2, 0, 4, 3, 5]  # all six, first nodes of both kinds
 LABELS = torch.tensor([0, 2, 1])
 EVERY_BLOCKS = pytest.mark.parametrize("blocks", [1, 4, 8], ids=["K=1", "K=4", "K=channels"])
+
+
+@pytest.fixture(autouse=True, params=["whole nodes", "block by block"])
+def layout(request, monkeypatch):
+    if request.param == "block by block":
+        for name in "FEWEST_CHANNELS", "FEWEST_VALUES", "GROUP":
+            monkeypatch.setattr(wires, name, 1)
 
 
 def make(blocks, dtype=torch.float64):
@@ -56,6 +64,17 @@ def test_gate_gradients_equal_the_literal_loop(blocks):
         gradients(parent(images, CHOICES, fast), fast.gates), expected, rtol=1e-9, atol=1e-11
     )
     assert expected[0][:, 1].abs().min() > 0
+
+
+def test_a_long_graph_equals_the_literal_loop():
+    torch.manual_seed(0)
+    parent = ParentNet(WiringPlan(3, 2, 4, 1, 1, 1, 14, 2, 4, False, None, None, 1, 1).typical()).double()
+    images, choices = torch.rand(3, 2, 4, 4, dtype=torch.float64), [3, 0] * 7
+    fast, literal = (
+        gradients(forward(parent, images, choices), list(parent.parameters()))
+        for forward in (ParentNet.forward, literal_forward)
+    )
+    torch.testing.assert_close(fast, literal, rtol=1e-8, atol=1e-10)
 
 
 def test_only_the_sampled_operations_get_a_gradient():

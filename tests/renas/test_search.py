@@ -124,6 +124,6 @@ def test_probabilities_rest_through_the_warm_up_and_end_at_the_result(tmp_path):
 
 
 def test_a_diverged_search_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(search, "retraining_recipe", lambda *_: Recipe(1, float("inf"), "sgd"))
+    monkeypatch.setattr(search, "search_recipe", lambda *_: Recipe(1, float("inf"), "sgd"))
     with pytest.raises(NetwrightError, match="diverged"):
         run(small_plan(None), 128, tmp_path / "search")

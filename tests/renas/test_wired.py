@@ -1,5 +1,6 @@
 import copy
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from netwright.errors import NetwrightError
 from netwright.export.onnx import export_onnx
+from netwright.networks import wires
 from netwright.networks.mobile import channels_last
 from netwright.networks.wired import WiredNet
 from netwright.renas.derive import derive_dag
@@ -56,8 +58,8 @@ def test_dead_parts_are_not_built():
     assert all(each.grad.abs().sum() > 0 for each in network.parameters())
 
 
-@given(architectures())
-def test_training_and_inference_compute_the_same_function(architecture):
+@given(architectures(), st.sampled_from([1, 1000]))
+def test_training_and_inference_compute_the_same_function(architecture, fewest):
     inputs = images(architecture).double()
     plain = WiredNet(architecture).double()
     fused = copy.deepcopy(plain)
@@ -66,7 +68,8 @@ def test_training_and_inference_compute_the_same_function(architecture):
         dag.training = False  # the inference form of the links, while batch norm still trains
     results = []
     for network in (plain, fused):
-        logits = network(inputs)
+        with mock.patch.multiple(wires, FEWEST_CHANNELS=fewest, FEWEST_VALUES=1):  # block by block, or not
+            logits = network(inputs)
         results.append((logits, torch.autograd.grad(logits.square().sum(), list(network.parameters()))))
     torch.testing.assert_close(*results)
 

@@ -113,7 +113,8 @@ def test_standardising_by_rows_equals_the_plain_form():
 
 def test_a_sandwich_step_trains_every_weight_and_the_teacher_on_labels_alone(shared_supernet):
     supernet, seen = copy.deepcopy(shared_supernet).train(), []
-    supernet.register_forward_hook(lambda _, inputs, logits: seen.append((inputs[1], logits)))
+    leave = supernet._leave
+    supernet._leave = lambda features, shape: seen.append((shape, leave(features, shape))) or seen[-1][1]
     batch = coloured_images(4).batch(torch.arange(4), 32, Augmentation(), 0)
     torch.manual_seed(0)
     losses = []
@@ -126,6 +127,16 @@ def test_a_sandwich_step_trains_every_weight_and_the_teacher_on_labels_alone(sha
     torch.testing.assert_close(losses[1], sum(taught) / 2)
     assert all(each.grad is not None for each in supernet.largest.parameters())
     assert all(each.grad.any() for each in supernet.transforms[1].values())
+
+
+def test_subnets_in_turn_get_the_gradients_that_they_get_apart(shared_supernet):
+    together, apart = (copy.deepcopy(shared_supernet).double().train() for _ in range(2))
+    images, shapes = photos(4).double(), [SUBNET, SUBNETS.choose(min)]
+    for logits in together.in_turn(images, shapes):
+        logits.square().mean().backward()
+    for shape in shapes:
+        apart(images, shape).square().mean().backward()
+    torch.testing.assert_close(*([each.grad for each in net.parameters()] for net in (together, apart)))
 
 
 def test_scoring_changes_nothing(shared_supernet):

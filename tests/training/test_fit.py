@@ -45,7 +45,7 @@ def test_training_learns_with_one_image_over_a_whole_number_of_batches(trained):
     assert len(curve) == 25 and curve[-1].loss < curve[0].loss and curve[-1].validation_accuracy > 0.9
 
 
-@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd", "muon"])
 @pytest.mark.parametrize(("seconds", "resumes_at"), [(1e9, 3), (0, 5)])
 def test_a_stopped_training_resumes_to_the_same_weights(
     tmp_path, monkeypatch, optimizer, seconds, resumes_at

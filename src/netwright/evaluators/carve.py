@@ -1,17 +1,20 @@
 """Carving: cut a candidate out of an ordered parent, and refit what follows each cut by least squares."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from netwright.networks.chunks import BATCH, growth, run_layers
-from netwright.networks.pieces import apply_chunked
+from netwright.evaluators.prefixes import Memo, Runner, shared_prefixes
+from netwright.networks.chunks import growth
 from netwright.networks.mobile import MBConv, MobileNet, activate, folded_skeleton, pool, set_weights
+from netwright.networks.pieces import apply_chunked
 from netwright.networks.regression import refit, rows
 from netwright.spaces.mobile import MobileArchitecture
-from netwright.training.batches import Images, to_unit
+from netwright.training.batches import Images
 
 # A projection is fitted on as many images as give this many rows for each of its inputs. Large early
 # maps need few images; squeeze-excite has only one row an image, and needs more.
@@ -33,7 +36,6 @@ class _Trace:
 class _Targets:
     """The parent on the calibration images at one resolution."""
 
-    pixels: Tensor
     traces: list[_Trace]
     hidden: Tensor | None  # the layer before the classifier, before its activation
 
@@ -58,17 +60,6 @@ def _refit(layer: nn.Conv2d | nn.Linear, features: Tensor, targets: Tensor, inhe
     weight, bias = refit(rows(features), rows(targets[:, : len(old)]), old.flatten(1) if inherits else None)
     weight = weight.contiguous().view(*weight.shape, *old.shape[2:])
     set_weights(layer, weight.to(old.dtype), bias.to(old.dtype))
-
-
-def _advance(model: MobileNet, blocks: int, pixels: Tensor, features: Tensor | None) -> Tensor:
-    """Extend `features`, the output of the first `blocks` blocks, to all of `pixels`."""
-    parts = [] if features is None else [features]
-    layers = [model.standardise, model.stem, *model.block_list()[:blocks]]
-    for start in range(0 if features is None else len(features), len(pixels), BATCH):
-        parts.append(
-            run_layers(layers, to_unit(pixels[start : start + BATCH], model.classifier.weight.dtype))
-        )
-    return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
 def _image_counts(parent: MobileArchitecture, resolution: int) -> list[int]:
@@ -112,25 +103,23 @@ class Carver:
         """`parent` is folded and ordered; `answers` are the logits to aim at on the calibration images."""
         self.parent, self.calibration, self.answers = parent, calibration, answers
         self._targets: dict[int, _Targets] = {}
-        self._lock = threading.Lock()
+        self._lock, self._memo = threading.Lock(), Memo()
 
     def _run_parent(self, resolution: int) -> _Targets:
-        parent, pixels = self.parent, torch.cat(list(self.calibration.centred(resolution)))
-        features, traces = None, []
+        parent, images, features, traces = self.parent, self.calibration, None, []
+        runner = Runner(parent, resolution, {}, self._memo)
         for at, count in enumerate(_image_counts(parent.architecture, resolution)):
-            traces.append(_trace(parent.block_list()[at], _advance(parent, at, pixels[:count], features)))
+            traces.append(_trace(parent.block_list()[at], runner.features(at, images, count, features)))
             features = traces[-1].outputs
-        if parent.hidden is None:
-            return _Targets(pixels, traces, None)
-        return _Targets(pixels, traces, parent.hidden(self._pooled(parent, pixels, features)))
+        return _Targets(traces, parent.hidden and parent.hidden(runner.pooled(images, features)))
 
-    def _pooled(self, model: MobileNet, pixels: Tensor, features: Tensor | None) -> Tensor:
-        features = _advance(model, len(model.blocks), pixels, features)
-        return apply_chunked(lambda chunk: pool(model.head(chunk)), features, growth(model.head))
+    def runner(self, model: MobileNet) -> Runner:
+        """For a network that `carve` made."""
+        return Runner(model, model.architecture.resolution, shared_prefixes(model.architecture), self._memo)
 
     @torch.no_grad()
     def carve(self, architecture: MobileArchitecture) -> MobileNet:
-        """The candidate as a folded network."""
+        """The candidate as a folded network, whose early blocks may belong to other candidates too."""
         with self._lock:
             if architecture.resolution not in self._targets:
                 self._targets[architecture.resolution] = self._run_parent(architecture.resolution)
@@ -138,13 +127,28 @@ class Carver:
         for stage, whole in zip(architecture.stages, self.parent.architecture.stages, strict=True):
             origins += [start + block.origin for block in stage]
             start += len(whole)
-        model, features = _sliced(self.parent, architecture, origins), None
-        for at, (origin, following) in enumerate(zip(origins, [*origins[1:], start], strict=True)):
-            # A block also stands in for the skipped ones after it.
-            own, wanted = targets.traces[origin], targets.traces[following - 1].outputs
-            inputs = _advance(model, at, targets.pixels[: len(wanted)], features)
-            features = _fit_block(model.block_list()[at], inputs, own, wanted)
-        pooled = self._pooled(model, targets.pixels, features)
+        model, first = _sliced(self.parent, architecture, origins), 0
+        runner, features = self.runner(model), None
+
+        def fit_blocks(places: Sequence[int]) -> nn.Module:
+            nonlocal features
+            for at in places:
+                # A block also stands in for the skipped ones after it.
+                own, wanted = (
+                    targets.traces[origins[at]],
+                    targets.traces[[*origins, start][at + 1] - 1].outputs,
+                )
+                inputs = runner.features(at, self.calibration, len(wanted), features)
+                features = _fit_block(model.block_list()[at], inputs, own, wanted)
+            return nn.ModuleList(model.blocks[at] for at in places)
+
+        for end, prefix in runner.prefixes.items():
+            fitted = self._memo.get(prefix, partial(fit_blocks, range(first, end)))
+            for at, block in enumerate(fitted.children(), first):
+                model.blocks[at] = block
+            first, features = end, None
+        fit_blocks(range(first, len(origins)))
+        pooled = runner.pooled(self.calibration, features)
         if model.hidden is not None and targets.hidden is not None:
             _refit(model.hidden, pooled, targets.hidden)
         inherits = (model.hidden is None) == (targets.hidden is None)

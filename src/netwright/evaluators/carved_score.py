@@ -1,6 +1,7 @@
 """The default real evaluation: carve a candidate, and score it on validation images."""
 
 import copy
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -17,6 +18,9 @@ from netwright.training.fit import accuracy
 
 SCORE_NAME = "Negative log loss, carved"
 LABEL_SHARE = 0.5  # the rest of the target is the parent's answer, which is less noisy than a label
+BAR = "score to beat"  # beside a candidate's genes
+ROUND = 128  # images between looks at whether a candidate can still win
+DOUBT = 3.0  # standard errors by which it must be behind
 
 
 def logits(model: MobileNet, images: Images) -> Tensor:
@@ -35,12 +39,27 @@ class CarvedScore:
     ) -> None:
         parent = copy.deepcopy(parent).to(dtype)
         channels_last(parent, device)
-        self.decode, self.validation, calibration = decode, validation.to(device), calibration.to(device)
+        self.decode, validation, calibration = decode, validation.to(device), calibration.to(device)
         self.carver = Carver(parent, calibration, logits(parent, calibration))
-        labels = functional.one_hot(self.validation.labels, parent.architecture.classes).float()
-        self.targets = torch.lerp(logits(parent, self.validation).softmax(1), labels, LABEL_SHARE)
+        self.rounds, self.labels = validation.split(ROUND), validation.labels
+        answers = logits(parent, validation)
+        labels = functional.one_hot(self.labels, parent.architecture.classes).float()
+        self.targets = torch.lerp(answers.softmax(1), labels, LABEL_SHARE)
+        self.parent_losses = functional.cross_entropy(answers, self.targets, reduction="none")
 
+    @torch.no_grad()
     def __call__(self, candidate: Mapping[str, Any]) -> tuple[float, dict[str, Any]]:
-        answers = logits(self.carver.carve(self.decode(candidate)), self.validation)
-        loss = functional.cross_entropy(answers, self.targets)
-        return -float(loss), {"accuracy": accuracy(answers, self.validation.labels)}
+        """Scoring stops, with a mark, once the candidate clearly cannot reach `candidate[BAR]`."""
+        model, rounds, total = self.carver.carve(self.decode(candidate)), [], len(self.labels)
+        for images in self.rounds:
+            rounds.append(model.classifier(model.embed(self.carver.runner(model).pooled(images))).float())
+            seen = len(answers := torch.cat(rounds))
+            # Hard images are hard for the parent too, so the excess over its loss is what varies least.
+            losses = functional.cross_entropy(answers, self.targets[:seen], reduction="none")
+            excess = losses - self.parent_losses[:seen]
+            score = -float(self.parent_losses.mean() + excess.mean())
+            error = float(excess.std(correction=0)) * math.sqrt(1 / seen - 1 / total)
+            if score + DOUBT * error < candidate.get(BAR, -math.inf):
+                break
+        info = {"accuracy": accuracy(answers, self.labels[:seen])}
+        return score, info | ({"partial": seen / total} if seen < total else {})

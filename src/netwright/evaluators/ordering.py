@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from netwright.networks.chunks import growth, run_layers
-from netwright.networks.pieces import apply_chunked
 from netwright.networks.mobile import MBConv, MobileNet, folded, pool
+from netwright.networks.pieces import apply_chunked
 from netwright.networks.regression import covariance, importance_order, rows
 
 MOST_ROWS = 20_000  # enough for the covariance of a thousand channels

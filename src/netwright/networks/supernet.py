@@ -1,6 +1,6 @@
 """Once-for-All's elastic supernet: every subnet's layers are leading parts of the largest one's."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -85,9 +85,25 @@ class Supernet(nn.Module):
 
     def forward(self, images: Tensor, architecture: MobileArchitecture) -> Tensor:
         """The subnet's logits, with gradients that reach the shared weights."""
+        return self._leave(self._enter(images), architecture)
+
+    def in_turn(self, images: Tensor, architectures: Iterable[MobileArchitecture]) -> Iterator[Tensor]:
+        """Each subnet's logits, to be differentiated before the next. What all begin with runs only once."""
+        shared = self._enter(images)
+        features = shared.detach().requires_grad_()
+        for architecture in architectures:
+            yield self._leave(features, architecture)
+        shared.backward(features.grad)
+
+    def _enter(self, images: Tensor) -> Tensor:
         whole = self.largest
-        features = whole.stem(whole.standardise(images))
-        for place, (inputs, block) in zip(self.places(architecture), architecture.blocks(), strict=True):
+        return whole.blocks[0](whole.stem(whole.standardise(images)))
+
+    def _leave(self, features: Tensor, architecture: MobileArchitecture) -> Tensor:
+        whole = self.largest
+        for place, (inputs, block) in [*zip(self.places(architecture), architecture.blocks(), strict=True)][
+            1:
+        ]:
             if (inputs, block) not in self._skeletons:
                 with torch.device("meta"):
                     self._skeletons[inputs, block] = MBConv(inputs, block, architecture.gate)

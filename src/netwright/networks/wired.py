@@ -1,84 +1,16 @@
-"""The plain network that a wired architecture describes, and links that train at the speed of a layer.
+"""The plain network that a wired architecture describes."""
 
-A DAG's channel blocks are numbered in order, node after node. With X holding one block in each row,
-Eq. 1 for all blocks of a node is one matrix product, γ[its rows, earlier rows] @ X[earlier rows].
-"""
-
-from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
-from typing import Any
+from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
+from torch.nn import functional
 
-from netwright.networks.depthwise import Convolution
+from netwright.networks.depthwise import Convolution, convolve
 from netwright.networks.mobile import ConvNorm, Standardise, pool
+from netwright.networks.wires import Parts, Wires, joined, shares
 from netwright.spaces.wired import OPERATIONS, STEM_KERNEL, Dag, Node, WiredArchitecture
-
-
-class Wires:
-    """One pass through a DAG: every node's output in one buffer, with a block in each row.
-
-    On the way back, a node's rows are overwritten with the gradient of its input, once nothing needs its
-    output any more. So the pass holds one map for each node, and can be differentiated only once.
-    """
-
-    def __init__(self, gamma: Tensor, blocks: Sequence[int]) -> None:
-        self.gamma = gamma  # (destination block, source block)
-        self.rows = [slice(*ends) for ends in pairwise([0, *accumulate(blocks)])]
-
-    def run(self, features: Tensor, compute: Callable[[int, Tensor], Tensor]) -> Tensor:
-        """The last node's output, where `compute(node, its input)` is a node's output."""
-        features = compute(0, features)
-        count, channels, height, width = features.shape
-        self.shape = count, height, width, channels // self.rows[0].stop
-        self.buffer = features.new_empty(len(self.gamma), features.numel() // self.rows[0].stop)
-        gamma, self.gamma = self.gamma, self.gamma.detach().to(features.dtype)
-        for node, rows in enumerate(self.rows[:-1]):
-            features = compute(node + 1, _Exchange.apply(features, gamma[rows.stop :, rows], self, node))
-        return features
-
-    def write(self, node: int, features: Tensor) -> None:
-        blocks = features.permute(0, 2, 3, 1).unflatten(3, (-1, self.shape[-1])).movedim(3, 0)
-        self.buffer[self.rows[node]].view(-1, *self.shape).copy_(blocks)
-
-    def maps(self, blocks: Tensor) -> Tensor:
-        """Rows as a new channels_last tensor. `cat` is three times as fast as a permuted copy."""
-        return torch.cat(blocks.view(-1, *self.shape).unbind(), 3).permute(0, 3, 1, 2)
-
-    def output(self, node: int) -> Tensor:
-        return self.maps(self.buffer[self.rows[node]])
-
-    def input(self, node: int) -> Tensor:
-        rows = self.rows[node]
-        return self.maps(self.gamma[rows, : rows.start] @ self.buffer[: rows.start])  # Eq. 1
-
-
-class _Exchange(torch.autograd.Function):
-    """Takes a node's output and the weights of the links that leave it, and gives the next node's input.
-
-    Every later reader of the output lies downstream of the next node, so all their gradients are in the
-    buffer by the time that autograd comes back here.
-    """
-
-    @staticmethod
-    def forward(context: Any, features: Tensor, leaving: Tensor, wires: Wires, node: int) -> Tensor:
-        context.wires, context.node = wires, node
-        wires.write(node, features)
-        return wires.input(node + 1).detach()
-
-    @staticmethod
-    @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        wires, node = vars(context).pop("wires", None), context.node
-        if wires is None:
-            raise RuntimeError("A wired network's pass can be differentiated only once: run it again.")
-        wires.write(node + 1, gradient)
-        rows = wires.rows[node]
-        later = wires.buffer[rows.stop :]
-        of_leaving = later @ wires.buffer[rows].T if context.needs_input_grad[1] else None
-        return wires.maps(wires.gamma[rows.stop :, rows].T @ later), of_leaving, None, None
 
 
 def initial_gamma(blocks: int, fan_in: int) -> Tensor:
@@ -102,6 +34,27 @@ class Operation(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         features = features.relu_()
         return self.norm(self.conv(features if self.depthwise is None else self.depthwise(features)))
+
+    def filtered(self, part: Tensor, weights: Sequence[Tensor]) -> Tensor:
+        """`weights` are the part's: of the depthwise convolution if there is one, then of the grouped one."""
+        if self.depthwise is None:
+            return part
+        return convolve(part, weights[0], None, self.depthwise.stride[0], part.shape[1])
+
+    def convolved(self, part: Tensor, weights: Sequence[Tensor]) -> Tensor:
+        groups = part.shape[1] // weights[-1].shape[1]
+        return convolve(self.filtered(part, weights), weights[-1], None, self.conv.stride[0], groups)
+
+    def in_parts(self, parts: Parts, weights: Sequence[Tensor] = ()) -> Parts:
+        """The same as `forward`, with other `weights` if given."""
+        weights, norm = weights or [each for each in self.parameters() if each.ndim > 1], self.norm
+        statistics = shares([norm.running_mean, norm.running_var, norm.weight, norm.bias], len(parts))
+        return [
+            functional.batch_norm(
+                self.convolved(part.relu_(), own), *held, self.training, norm.momentum or 0, norm.eps
+            )
+            for part, own, held in zip(parts, shares(weights, len(parts)), statistics, strict=True)
+        ]
 
 
 class WiredDag(nn.Module):
@@ -134,7 +87,9 @@ class WiredDag(nn.Module):
         if self.training and torch.is_grad_enabled():
             weights = torch.cat([weight.flatten() for weight in self.links.parameters()])
             gamma = weights.new_zeros([sum(self.blocks)] * 2).index_put(tuple(self.places), weights)
-            return Wires(gamma, self.blocks).run(features, lambda node, each: self.operations[node](each))
+            operations = cast(Sequence[Operation], self.operations)
+            wires = Wires(gamma, self.blocks)
+            return joined(wires.run(features, lambda node, parts: operations[node].in_parts(parts)))
         features = self.operations[0](features)
         channels, height, width = map(int, features.shape[1:])
         block_width = channels // self.blocks[0]

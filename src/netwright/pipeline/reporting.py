@@ -44,6 +44,7 @@ def _candidates(database: Path) -> list[parts.Candidate]:
             trial.info.get("accuracy"),
             trial.info["latency_ms"],
             trial.predicted,
+            "partial" in trial.info,
         )
         for trial in (read_trials(database) if database.exists() else ())
         if trial.evaluated

@@ -1,5 +1,6 @@
 """Drive a `Study` over a space of architectures, with the run's limits, workers and store."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any, Protocol
 import torch
 
 from netwright.errors import NetwrightError
+from netwright.evaluators.carved_score import BAR
 from netwright.execution.cluster import on_ray
 from netwright.execution.local import Evaluate, EvaluateBatch, in_threads
 from netwright.pipeline.job import Job, Start
@@ -78,6 +80,13 @@ class _OnWorker:
         return self.make(choose_device(self.device))
 
 
+def _score_to_beat(study: Study) -> float:
+    """The best from before the batch under way, so that neither workers nor resuming can change it."""
+    batch = min(trial.batch or 0 for trial in study.trials if trial.state == "pending")
+    earlier = (trial for trial in study.trials[:batch] if (trial.cost or 0) <= 1)
+    return max((trial.score for trial in earlier if trial.score is not None), default=-math.inf)
+
+
 def _evaluate(job: Job, problem: Problem, study: Study, label: str, evaluations: int | None) -> None:
     done = sum(trial.evaluated for trial in study.trials)
     total = evaluations or problem.scheduled
@@ -90,7 +99,9 @@ def _evaluate(job: Job, problem: Problem, study: Study, label: str, evaluations:
                     (_workers(job, problem, stack), stack.enter_context(progress(label, total, done)))
                 )
             evaluate, advance = workers[0]
-            for candidate, score, info in evaluate(candidates):
+            bar = _score_to_beat(study)
+            for entry, score, info in evaluate([{**each, BAR: bar} for each in candidates]):
+                candidate = {gene: entry[gene] for gene in study.space.genes}
                 architecture = problem.space.decode(candidate)
                 latency = job.limits.profile and job.limits.profile.predict(architecture)
                 yield (

@@ -12,6 +12,7 @@ from netwright.renas.plan import WiringPlan
 from netwright.spaces.wired import OPERATIONS
 
 PENALTY = 0.5  # times the squared log of the cost over the limit, where it is over
+PRICE = 0.1  # times the log of the cost: about the loss that spending it on width would save
 
 
 def sample_pairs(alpha: Tensor) -> Tensor:
@@ -45,7 +46,7 @@ class Budget:
 
     def __init__(self, plan: WiringPlan, device: torch.device) -> None:
         typical = plan.typical()
-        nodes = list(typical.nodes())
+        nodes, self.price = list(typical.nodes()), PRICE if plan.grows else 0
         # Shares of each limit, the last axis being MAdds and parameters. No limit is an infinite one.
         limits = torch.tensor([limit or torch.inf for limit in (plan.max_madds, plan.max_params)])
         table = [[node._replace(operation=name).cost() for name in OPERATIONS] for node in nodes]
@@ -54,11 +55,9 @@ class Budget:
         self.fixed = (fixed / limits).to(device)
 
     def gradient(self, alpha: Tensor) -> Tensor:
-        """The penalty's derivative by each gate, where each node has its most probable operation.
-
-        Taken at the probabilities themselves, it would still pull long after the cheapest operation had
-        come first at every node, and a short search would find nothing else.
-        """
+        """The derivative of price and penalty by each gate, at each node's most probable operation."""
         best = functional.one_hot(alpha.argmax(1), alpha.shape[1])
-        load = (self.fixed + (best[..., None] * self.shares).sum((0, 1))).clamp(min=1)
-        return (self.shares * (2 * PENALTY * load.log() / load)).sum(2)
+        load = (self.fixed + (best[..., None] * self.shares).sum((0, 1))).clamp(min=1e-9)
+        # Only the tighter limit stops the derived network from widening.
+        slope = self.price * (load == load.max()) + 2 * PENALTY * load.log().clamp(min=0)
+        return (self.shares * slope / load).sum(2)

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from netwright.networks.depthwise import convolve
-from netwright.networks.wired import Frame, Operation, Wires, initial_gamma
+from netwright.networks.wired import Frame, Operation, initial_gamma
+from netwright.networks.wires import Parts, Wires, joined, shares
 from netwright.spaces.wired import OPERATIONS, Node, WiredArchitecture
 
 OWN_SIZE = 0.3  # of an operation's own weights at the start, beside those that its node shares
@@ -25,17 +25,6 @@ class Duel:
     gates: Tensor  # (nodes, 2), standing for 1 on the active operation and 0 on its rival
 
 
-def _filtered(operation: Operation, features: Tensor, weights: Sequence[Tensor]) -> Tensor:
-    if operation.depthwise is None:
-        return features
-    return convolve(features, weights[0], None, operation.depthwise.stride[0], operation.depthwise.groups)
-
-
-def _convolved(operation: Operation, features: Tensor, weights: Sequence[Tensor]) -> Tensor:
-    conv = operation.conv
-    return convolve(_filtered(operation, features, weights), weights[-1], None, conv.stride[0], conv.groups)
-
-
 def _dot(first: Tensor, second: Tensor) -> Tensor:
     return first.permute(0, 2, 3, 1).flatten() @ second.permute(0, 2, 3, 1).flatten()
 
@@ -43,9 +32,29 @@ def _dot(first: Tensor, second: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class _Visit:
     operation: Operation
-    rival: Callable[[Tensor], Tensor] | None  # its output, from the rectified input
-    input: Callable[[], Tensor]
-    output: Callable[[], Tensor]
+    rival: tuple[Operation, Sequence[Tensor]] | None  # with its weights
+    input: Callable[[], Parts]
+    output: Callable[[], Parts]
+    count: int  # of the parts
+
+
+def _backward(
+    operation: Operation, gradient: Tensor, inputs: Tensor, weights: Sequence[Tensor], trained: bool
+) -> list[Tensor]:
+    """Through one part's convolutions and ReLU: the gradient of its input, then those of its weights."""
+    leaves = [inputs.requires_grad_(), *(each.detach().requires_grad_(trained) for each in weights[:-1])]
+    with torch.enable_grad():
+        filtered = operation.filtered(inputs, leaves[1:])
+    conv, groups = operation.conv, inputs.shape[1] // weights[-1].shape[1]
+    layout = conv.stride, conv.padding, [1, 1], False, [0, 0], groups
+    gradient, of_conv, _ = torch.ops.aten.convolution_backward(
+        gradient, filtered, weights[-1], None, *layout, [True, trained, False]
+    )
+    of_depthwise: list[Tensor] = []
+    if operation.depthwise is not None:
+        gradient, *of_depthwise = torch.autograd.grad(filtered, leaves[: 1 + trained], gradient)
+    gradient = torch.ops.aten.threshold_backward(gradient, inputs, 0, grad_input=gradient)
+    return [gradient, *of_depthwise, of_conv]
 
 
 class _LeanOperation(torch.autograd.Function):
@@ -56,45 +65,45 @@ class _LeanOperation(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(
-        context: Any, visit: _Visit, features: Tensor, gate: Tensor | None, *weights: Tensor
-    ) -> Tensor:
-        norm = visit.operation.norm
-        features = _convolved(visit.operation, features.relu_(), weights)
-        features, _, scale = torch.native_batch_norm(
-            features, None, None, norm.running_mean, norm.running_var, True, norm.momentum or 0, norm.eps
-        )
+    def forward(context: Any, visit: _Visit, gate: Tensor | None, *tensors: Tensor) -> tuple[Tensor, ...]:
+        """`tensors` are the parts of the input, then the weights."""
+        parts, weights, norm = tensors[: visit.count], tensors[visit.count :], visit.operation.norm
+        outputs, scales = [], []
+        held = shares([norm.running_mean, norm.running_var, *weights], visit.count)
+        for part, (mean, variance, *own) in zip(parts, held, strict=True):
+            part = visit.operation.convolved(part.relu_(), own)
+            part, _, scale = torch.native_batch_norm(
+                part, None, None, mean, variance, True, norm.momentum or 0, norm.eps
+            )
+            outputs.append(part)
+            scales.append(scale)
         context.visit = visit
-        context.save_for_backward(scale, *weights)
-        return features
+        context.save_for_backward(torch.cat(scales), *weights)
+        return tuple(outputs)
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        visit, (scale, *weights) = vars(context).pop("visit"), context.saved_tensors
-        operation, rival, trained = visit.operation, visit.rival, context.needs_input_grad[-1]
-        gradient = gradient.contiguous(memory_format=torch.channels_last)
-        inputs, output, of_gate = visit.input().relu_(), visit.output(), None
-        if rival is not None:
-            of_gate = torch.stack([_dot(gradient, output), _dot(gradient, rival(inputs))])
-        standard = torch.zeros_like(scale), torch.ones_like(scale)
-        gradient = torch.ops.aten.native_batch_norm_backward(
-            gradient, output, scale, None, None, *standard, True, 0.0, [True, False, False]
-        )[0]
-        del output
-        leaves = [inputs.requires_grad_(), *(each.detach().requires_grad_(trained) for each in weights[:-1])]
-        with torch.enable_grad():
-            filtered = _filtered(operation, inputs, leaves[1:])
-        conv = operation.conv
-        layout = conv.stride, conv.padding, [1, 1], False, [0, 0], conv.groups
-        gradient, of_conv, _ = torch.ops.aten.convolution_backward(
-            gradient, filtered, weights[-1], None, *layout, [True, trained, False]
-        )
-        of_depthwise: list[Tensor] = []
-        if operation.depthwise is not None:
-            gradient, *of_depthwise = torch.autograd.grad(filtered, leaves[: 1 + trained], gradient)
-        gradient = torch.ops.aten.threshold_backward(gradient, inputs, 0, grad_input=gradient)
-        return None, gradient, of_gate, *([*of_depthwise, of_conv] if trained else [None] * len(weights))
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        visit, trained = vars(context).pop("visit"), context.needs_input_grad[-1]
+        held, found, of_gate = shares(context.saved_tensors, visit.count), [], []
+        for at, (gradient, inputs, output) in enumerate(
+            zip(gradients, visit.input(), visit.output(), strict=True)
+        ):
+            gradient, inputs = gradient.contiguous(memory_format=torch.channels_last), inputs.relu_()
+            if visit.rival:
+                rival, weights = visit.rival
+                other = rival.convolved(inputs, shares(weights, visit.count)[at])
+                other = functional.batch_norm(other, None, None, training=True, eps=rival.norm.eps)
+                of_gate.append(torch.stack([_dot(gradient, output), _dot(gradient, other)]))
+            scale, *weights = held[at]
+            standard = torch.zeros_like(scale), torch.ones_like(scale)
+            gradient = torch.ops.aten.native_batch_norm_backward(
+                gradient, output, scale, None, None, *standard, True, 0.0, [True, False, False]
+            )[0]
+            found.append(_backward(visit.operation, gradient, inputs, weights, trained))
+        of_parts, *of_weights = zip(*found, strict=True)
+        of_weights = [torch.cat(each) for each in of_weights] if trained else [None] * len(weights)
+        return None, torch.stack(of_gate).sum(0) if of_gate else None, *of_parts, *of_weights
 
 
 class Alternatives(nn.Module):
@@ -130,11 +139,6 @@ class Alternatives(nn.Module):
             for own, part in zip(self[choice].parameters(), shared, strict=True)
         ]
 
-    def as_rival(self, choice: int, inputs: Tensor) -> Tensor:
-        """Its output in training, with no mark left on its statistics."""
-        features = _convolved(self[choice], inputs, [each.to(inputs.dtype) for each in self.weights(choice)])
-        return functional.batch_norm(features, None, None, training=True, eps=self[choice].norm.eps)
-
 
 class ParentDag(nn.Module):
     def __init__(self, nodes: Sequence[Node], blocks: int) -> None:
@@ -149,23 +153,27 @@ class ParentDag(nn.Module):
     def forward(self, features: Tensor, choices: Sequence[int], duel: Duel | None) -> Tensor:
         wires = Wires(self.gamma if duel is None else self.gamma.detach(), [self.blocks] * len(self.nodes))
 
-        def compute(node: int, inputs: Tensor) -> Tensor:
+        def compute(node: int, parts: Parts) -> Parts:
             offered, choice = cast(Alternatives, self.nodes[node]), choices[node]
-            with torch.set_grad_enabled(torch.is_grad_enabled() and duel is None):
-                weights = [each.to(inputs.dtype) for each in offered.weights(choice)]
+
+            def weights(choice: int) -> list[Tensor]:
+                with torch.set_grad_enabled(torch.is_grad_enabled() and duel is None):
+                    return [each.to(parts[0].dtype) for each in offered.weights(choice)]
+
             if not self.training:
-                return offered[choice].norm(_convolved(offered[choice], inputs.relu_(), weights))
+                return offered[choice].in_parts(parts, weights(choice))
             visit = _Visit(
                 offered[choice],
-                None if duel is None else partial(offered.as_rival, duel.rivals[node]),
-                partial(wires.input, node) if node else features.detach,
+                duel and (offered[duel.rivals[node]], weights(duel.rivals[node])),
+                partial(wires.input, node) if node else lambda: [features.detach()],
                 partial(wires.output, node),
+                len(parts),
             )
-            return _LeanOperation.apply(visit, inputs, None if duel is None else duel.gates[node], *weights)
+            return _LeanOperation.apply(visit, duel and duel.gates[node], *parts, *weights(choice))
 
         output = wires.run(features, compute)
-        wires.write(len(self.nodes) - 1, output.detach())
-        return output
+        wires.write(len(self.nodes) - 1, [part.detach() for part in output])
+        return joined(output)
 
 
 class ParentNet(Frame):

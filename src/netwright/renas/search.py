@@ -12,7 +12,7 @@ from netwright.renas.alpha import Budget, sample_pairs, update_alpha
 from netwright.renas.derive import derive
 from netwright.renas.parent import Duel, ParentNet
 from netwright.renas.plan import WiringPlan
-from netwright.renas.recipe import retraining_recipe
+from netwright.renas.recipe import search_recipe
 from netwright.seeds import derive_seed
 from netwright.spaces.wired import WiredArchitecture
 from netwright.training.batches import Augmentation, Batch, Images, to_unit
@@ -103,7 +103,7 @@ def search_wiring(
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(derive_seed(seed, "parent"))
         parent = ParentNet(plan.typical())
-    recipe = retraining_recipe(plan.search_epochs, augmentation, len(train))
+    recipe = search_recipe(plan.search_epochs, augmentation, len(train))
     objective = Alternation(parent, plan, held_out, recipe)
     curve = fit(
         parent,

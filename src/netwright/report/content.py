@@ -57,6 +57,7 @@ class Candidate:
     validation_accuracy: float | None = None  # before any training of its own
     latency_ms: float | None = None
     predicted_score: float | None = None  # the surrogate's, made before the evaluation
+    is_partial: bool = False  # scored on only some of the images, as it clearly could not win
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,7 @@ def _search(search: Search) -> dict[str, Any]:
         "progress_charts": charts.progress_charts(search),
         "surrogate_charts": charts.surrogate_charts(search),
         "control": compare_with_control(search),
+        "partial": sum(each.is_partial for each in search.candidates),
         "failures": sum(each.score is None for each in search.candidates),
         "foreseen": foreseen.shape[1],
         "tau": kendalltau(*foreseen).statistic if is_ranked else None,

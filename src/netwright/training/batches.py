@@ -30,7 +30,7 @@ def resize(pixels: Tensor, side: int) -> Tensor:
 
 
 def to_unit(pixels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-    return (pixels / 255).to(dtype).contiguous(memory_format=torch.channels_last)
+    return pixels.to(dtype, copy=True, memory_format=torch.channels_last).div_(255)
 
 
 @dataclass(frozen=True)
@@ -119,17 +119,21 @@ class Images:
         rows = rows[np.argsort(turns, kind="stable")[:count]]
         return Images(self._pixels, self._labels, rows, self.device, self.crop_fraction)
 
+    def split(self, size: int) -> list["Images"]:
+        parts = (self.rows[start : start + size] for start in range(0, len(self), size))
+        return [Images(self._pixels, self._labels, rows, self.device, self.crop_fraction) for rows in parts]
+
     def _take(self, positions: Tensor) -> Tensor:
         if self._resident is not None:
             return self._resident[positions.to(self.device, non_blocking=True)]
         pixels = torch.from_numpy(np.asarray(self._pixels[self.rows[positions.numpy()]]))
         return pixels.to(self.device, non_blocking=True).permute(0, 3, 1, 2)
 
-    def centred(self, resolution: int, batch_size: int = 64) -> Iterator[Tensor]:
+    def centred(self, resolution: int, batch_size: int = 64, part: slice = slice(None)) -> Iterator[Tensor]:
         """The images in order and without augmentation, as uint8 batches."""
         side = round(resolution / self.crop_fraction)
         keep = slice((side - resolution) // 2, (side - resolution) // 2 + resolution)
-        for positions in torch.arange(len(self)).split(batch_size):
+        for positions in torch.arange(len(self))[part].split(batch_size):
             pixels = resize(self._take(positions), side)[..., keep, keep]
             yield pixels.round().to(torch.uint8) if pixels.is_floating_point() else pixels
 

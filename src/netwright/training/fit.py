@@ -18,6 +18,7 @@ from netwright.seeds import derive_seed
 from netwright.training.batches import Augmentation, Batch, Images, to_unit
 from netwright.training.checkpoint import Part, load_checkpoint, save_checkpoint
 from netwright.training.hardware import has_bfloat16
+from netwright.training.muon import Muon
 
 CHECKPOINT_SECONDS = 120  # bounds the work that a kill loses inside a long epoch
 CURVE_IMAGES = 256  # validation images behind each point of a training curve
@@ -29,7 +30,7 @@ class Recipe:
 
     epochs: int
     learning_rate: float = 1e-3
-    optimizer: Literal["adamw", "sgd"] = "adamw"
+    optimizer: Literal["adamw", "sgd", "muon"] = "adamw"
     batch_size: int = 32
     weight_decay: float = 0.02
     warmup: float = 0.1  # share of the steps
@@ -89,6 +90,8 @@ def _optimizer(parameters: list[tuple[nn.Parameter, bool]], recipe: Recipe) -> t
         {"params": [each for each, decays in parameters if decays == wanted], "weight_decay": decay}
         for wanted, decay in ((True, recipe.weight_decay), (False, 0.0))
     ]
+    if recipe.optimizer == "muon":
+        return Muon(groups, recipe.learning_rate)
     if recipe.optimizer == "sgd":
         # Not fused: that form fails when a sampled path first gives a parameter a gradient.
         return torch.optim.SGD(groups, recipe.learning_rate, momentum=0.9, nesterov=True, foreach=True)

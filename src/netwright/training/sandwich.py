@@ -1,12 +1,13 @@
 """Train all of a supernet's subnets at once: the sandwich rule, with in-place distillation."""
 
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from netwright.networks.supernet import Subnets
+from netwright.networks.supernet import Subnets, Supernet
 from netwright.training.batches import Batch
 from netwright.training.fit import Objective
 
@@ -27,9 +28,11 @@ class Sandwich(Objective):
 
     def losses(self, model: nn.Module, batch: Batch) -> Iterator[Tensor]:
         images = batch.images(_any_of(self.subnets.resolutions))
-        logits = model(images, self.subnets.choose(max))
+        subnets = map(self.subnets.choose, [max, min] + [_any_of] * RANDOM_SUBNETS)
+        answers = cast(Supernet, model).in_turn(images, subnets)
+        logits = next(answers)
         yield functional.cross_entropy(logits, batch.labels, label_smoothing=self.label_smoothing)
         labels = functional.one_hot(batch.labels, self.subnets.classes).float()
         targets = torch.lerp(labels, logits.detach().float().softmax(1), TEACHER_SHARE)
-        for choice in [min] + [_any_of] * RANDOM_SUBNETS:
-            yield functional.cross_entropy(model(images, self.subnets.choose(choice)), targets)
+        for logits in answers:
+            yield functional.cross_entropy(logits, targets)
