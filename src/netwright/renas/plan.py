@@ -113,7 +113,7 @@ def plan_wiring(
     if paper:
         chosen = PAPER | chosen
     epochs = epochs or (PAPER_EPOCHS if paper else _default_epochs(train_images, gpu))
-    search_epochs = chosen.get("search_epochs", max(1, round(epochs / 5)))
+    search_epochs = chosen.get("search_epochs", max(1, round(epochs / 6)))
 
     def lay_out(maps: Maps, nodes: int, blocks: int, block_width: int = WIDTH_STEP) -> WiringPlan:
         dags = chosen.get("dags", 2 + (maps.first_side >= 8) + (maps.first_side > 32))
@@ -169,7 +169,7 @@ def _maps(resolution: int | None, native_side: int) -> list[Maps]:
 
 def _default_epochs(train_images: int, gpu: bool) -> int:
     """More images need fewer passes. At 30M on two cores: 2,000 photos take 20 minutes, CIFAR-10 an hour."""
-    epochs = 16 * (45_000 / train_images) ** 0.6 * (6 if gpu else 1)
+    epochs = 13 * (45_000 / train_images) ** 0.6 * (6 if gpu else 1)
     return max(4, min(300 if gpu else 150, round(epochs)))
 
 
