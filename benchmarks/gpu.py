@@ -23,8 +23,9 @@ from netwright.renas.plan import plan_wiring
 from netwright.spaces.carved import CarvedSpace
 from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import Augmentation, Images, to_unit
-from netwright.training.fit import Recipe, fit
+from netwright.training.fit import fit
 from netwright.training.hardware import choose_device, keep_freed_memory
+from netwright.training.recipe import Recipe
 
 CPU, RESOLUTION = torch.device("cpu"), 128
 

@@ -22,7 +22,8 @@ from netwright.renas.parent import ParentNet
 from netwright.renas.plan import plan_wiring
 from netwright.renas.search import Alternation
 from netwright.training.batches import Images
-from netwright.training.fit import Recipe, mixed_precision
+from netwright.training.fit import mixed_precision
+from netwright.training.recipe import Recipe
 
 # glibc's defaults return freed maps to the system at once, and the page faults slow the literal loop most.
 TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
@@ -57,14 +58,14 @@ def measure(form, nodes, arguments):
     torch.manual_seed(0)
     parent, recipe = form(plan.typical()), Recipe(1, batch_size=size)
     channels_last(parent, device)
-    objective = Alternation(parent, plan, images, recipe)
+    objective = Alternation(parent, plan, device)
     optimizer = torch.optim.SGD([each for each, _ in objective.parameters(parent)], 0.01, momentum=0.9)
     # One CPU thread's processor time is not disturbed by other programs.
     clock = time.process_time if device.type == "cpu" and arguments.threads == 1 else time.perf_counter
 
     def step(number, size):
         torch.manual_seed(number)
-        objective.recipe, start = Recipe(1, batch_size=size), clock()
+        start = clock()
         optimizer.zero_grad()
         with mixed_precision(device):
             (loss,) = objective.losses(
@@ -72,7 +73,7 @@ def measure(form, nodes, arguments):
             )
         loss.backward()
         optimizer.step()
-        objective.train_alpha()
+        objective.train_alpha(images, Recipe(1, batch_size=size))
         parent.alpha.sum().item()  # waits for the device
         return clock() - start
 

@@ -29,8 +29,9 @@ from netwright.networks.weights import load_pretrained
 from netwright.spaces.paper import DEPTHS, EXPANSIONS, KERNELS, from_ofa
 from netwright.spaces.parents import PARENTS
 from netwright.training.batches import Augmentation, Images, to_unit
-from netwright.training.fit import Recipe, fit, mixed_precision
+from netwright.training.fit import fit, mixed_precision
 from netwright.training.hardware import torch_threads
+from netwright.training.recipe import Recipe
 from netwright.training.sandwich import RANDOM_SUBNETS
 
 CHECKPOINT = "supernet"

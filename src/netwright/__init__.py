@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from netwright.execution.cluster import on_ray as on_ray
     from netwright.pipeline.api import load as load
     from netwright.pipeline.api import search as search
+    from netwright.pipeline.api import search_budgets as search_budgets
     from netwright.pipeline.api import train as train
     from netwright.spaces.space import Space as Space
     from netwright.studies.study import Study as Study
@@ -20,6 +21,7 @@ _HOMES = {
     "load": "pipeline.api",
     "on_ray": "execution.cluster",
     "search": "pipeline.api",
+    "search_budgets": "pipeline.api",
     "train": "pipeline.api",
 }
 __all__ = list(_HOMES)

@@ -32,3 +32,8 @@ def format_count(count: float) -> str:
         if rounded >= scale:
             return f"{rounded / scale:g}{unit}"
     return f"{rounded:g}"
+
+
+def exact_count(count: int) -> str:
+    """As short as it can be without rounding: 30M, 29876543."""
+    return short if parse_count(short := format_count(count)) == count else str(count)

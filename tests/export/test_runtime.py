@@ -97,6 +97,21 @@ def test_evaluate_matches_classes_by_name(run, tmp_path, capsys):
         evaluate(run, str(tmp_path))
 
 
+def test_top5_counts_the_five_likeliest_of_more_than_five_classes(run, tmp_path, capsys):
+    model = nn.Sequential(nn.Flatten(), nn.Linear(3 * 4 * 4, 7))
+    model[1].bias.data = 100 * torch.arange(7.0)
+    path = export(model, tmp_path / "model.onnx", pictures(3, 4), list("abcdefg"))
+    for label in "abcg":
+        save_colour(tmp_path / "data" / label / "0.png", COLOURS["red"])
+    evaluate(path, str(tmp_path / "data"), as_json=True)
+    result = printed(capsys)
+    assert (result["accuracy"], result["top5_accuracy"]) == (0.25, 0.5)
+    evaluate(
+        run, str(save_colour(tmp_path / "few" / "red" / "0.png", COLOURS["red"]).parents[1]), as_json=True
+    )
+    assert printed(capsys)["top5_accuracy"] is None
+
+
 def test_evaluate_uses_a_given_test_split_and_says_so(run, tmp_path, capsys):
     for name in ("train/red/a.png", "train/blue/b.png", "train/purple/c.png", "test/red/d.png"):
         save_colour(tmp_path / name, COLOURS["red"])

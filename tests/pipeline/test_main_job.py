@@ -109,6 +109,25 @@ def test_a_later_budget_reuses_the_parent_and_gets_a_control_and_int8(finished, 
         nw.search(photos, out=tmp_path / "other", reuse=finished.folder, seed=1, **options)
 
 
+def test_one_command_delivers_several_budgets_from_one_parent(photos, tmp_path):
+    options = {"weights": QUICK["weights"], "evaluations": 2, "epochs": 1}
+    done = netwright(
+        "search", photos, "--max-madds=1.2M", "--max-madds=1500k", "--json", out=tmp_path, **options
+    )
+    larger, smaller = json.loads(done.stdout)
+    assert smaller["madds"] <= 1_200_000 < larger["madds"] <= 1_500_000
+    parents = {
+        (tmp_path / name / "networks" / "parent.safetensors").read_bytes() for name in ("1.2M", "1.5M")
+    }
+    assert len(parents) == 1
+    again = nw.search_budgets(photos, out=tmp_path, max_madds=["1.5M", 1_200_000], **options)
+    assert list(map(dict, again)) == [larger, smaller]
+    with pytest.raises(nw.NetwrightError, match="exactly one of"):
+        nw.search_budgets(photos, out=tmp_path, max_madds=["1M", "2M"], max_params=["1M", "2M"])
+    with pytest.raises(nw.NetwrightError, match="holds a run for one budget"):
+        nw.search_budgets(photos, out=tmp_path / "1.2M", max_madds=["1M", "2M"])
+
+
 def test_a_latency_limit_from_another_devices_profile_is_kept(finished, photos, tmp_path):
     profile = LatencyProfile("a slow board", 1, (1e-6,) * len(Workload._fields), 120, 0.05)
     profile.save(tmp_path / "board.json")

@@ -11,7 +11,8 @@ from netwright.renas.plan import WiringPlan, plan_wiring
 from netwright.renas.search import SNAPSHOTS, search_wiring
 from netwright.spaces.wired import OPERATIONS
 from netwright.training.batches import Augmentation, Images
-from netwright.training.fit import Recipe, accuracy, predict
+from netwright.training.fit import accuracy, predict
+from netwright.training.recipe import Recipe
 
 UNCHANGED = Augmentation(smallest_area=1, stretch=0)
 

@@ -97,3 +97,10 @@ def test_compare_writes_curves_that_reach_the_best_within_the_limit(save, tmp_pa
     with Image.open(tmp_path / "regret.png") as plot:
         assert plot.width > 500
     assert "Networks  9 " in capsys.readouterr().out
+
+
+def test_seeds_spread_on_ray_give_the_same_curves(save, tmp_path):
+    path = save([HEADER, *ROWS])
+    compare(path, evaluations=5, seeds=3, out=tmp_path / "here")
+    compare(path, evaluations=5, seeds=3, out=tmp_path / "spread", ray="local", workers=2)
+    assert (tmp_path / "spread" / "regret.csv").read_text() == (tmp_path / "here" / "regret.csv").read_text()

@@ -12,8 +12,9 @@ from netwright.spaces.mobile import Block, MobileArchitecture
 from netwright.training import fit as fitting
 from netwright.training.batches import Augmentation, Images
 from netwright.training.distil import Distillation
-from netwright.training.fit import Objective, Recipe, accuracy, fit, predict
+from netwright.training.fit import Objective, accuracy, fit, predict
 from netwright.training.mirror import mirroring_is_harmless
+from netwright.training.recipe import Recipe
 
 TINY = MobileArchitecture(24, 3, 8, ((Block(16, 24, 5, 2, 8),), (Block(16, 32, 3, 2),)), head=32, hidden=0)
 STILL = Augmentation(smallest_area=1, stretch=0)
@@ -28,7 +29,7 @@ class Stops(Objective):
     def __init__(self, at):
         self.at, self.steps = at, []
 
-    def after_step(self, model, step, steps):
+    def after_step(self, trainer, step):
         self.steps.append(step)
         if step == self.at:
             raise KeyboardInterrupt

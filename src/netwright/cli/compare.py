@@ -1,7 +1,7 @@
 """`netwright compare`: search methods side by side on a table of measured architectures."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +11,7 @@ from netwright.units import parse_count
 
 if TYPE_CHECKING:
     from netwright.spaces.tables import Table
+    from netwright.studies.compare import Curve
 
 DEFAULT_METHODS = "henas", "evolution", "random"
 
@@ -34,13 +35,16 @@ def compare(
         bool | None, typer.Option("--minimize/--maximize", show_default="minimize a loss or an error")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", show_default="TABLE-comparison")] = None,
+    ray: Annotated[str | None, typer.Option(metavar="local|ADDRESS", help="Spread the runs on Ray.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="On Ray.", show_default="as many as fit")] = None,
 ) -> None:
     """Run search methods over many seeds on a table of measured architectures, and plot their regret."""
     from netwright.report.regret import write_regret_plot, write_regret_table
     from netwright.spaces.tables import Table
-    from netwright.studies.compare import regret_curve
     from netwright.studies.methods import make_strategy
 
+    if workers and not ray:
+        raise NetwrightError("--workers needs somewhere to run: add --ray local.")
     methods = list(dict.fromkeys(method or DEFAULT_METHODS))
     for name in methods:
         make_strategy(name, {})
@@ -55,8 +59,7 @@ def compare(
     evaluations = min(evaluations, networks)
     folder = out or Path(f"{path.stem}-comparison")
     folder.mkdir(parents=True, exist_ok=True)
-    with progress("Comparing", len(methods) * seeds) as advance:
-        curves = {name: regret_curve(table, name, evaluations, seeds, limit, advance) for name in methods}
+    curves = _curves(table, methods, evaluations, seeds, limit, ray, workers)
     write_regret_table(folder / "regret.csv", curves)
     title = f"{path.stem}: mean of {seeds} seeds, with 95% intervals"
     write_regret_plot(folder / "regret.png", curves, title, table.score_name)
@@ -64,6 +67,37 @@ def compare(
     for name, curve in curves.items():
         print(f"{name:12} {curve.mean[-1]:.3g} ({curve.low[-1]:.3g} to {curve.high[-1]:.3g})")
     say(f"Wrote regret.png and regret.csv in {folder}")
+
+
+def _curves(
+    table: "Table",
+    methods: list[str],
+    evaluations: int,
+    seeds: int,
+    limit: float | None,
+    ray: str | None,
+    workers: int | None,
+) -> dict[str, "Curve"]:
+    import numpy as np
+
+    from netwright.execution.cluster import on_ray
+    from netwright.execution.local import in_threads
+    from netwright.studies.compare import regret_curve, regrets_of
+
+    def run(job: dict[str, Any]) -> tuple[float, dict[str, Any]]:
+        regrets = regrets_of(table, evaluations, limit, **job)
+        return regrets[-1], {"regrets": regrets}
+
+    jobs = [{"method": name, "seed": seed} for name in methods for seed in range(seeds)]
+    rows = {name: np.empty((seeds, evaluations)) for name in methods}
+    pool = on_ray(lambda: run, workers, ray) if ray else in_threads(run, 1)
+    with pool as run_all, progress("Comparing", len(jobs)) as advance:
+        for job, outcome, info in run_all(jobs):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            rows[job["method"]][job["seed"]] = (info or {})["regrets"]
+            advance(1)
+    return {name: regret_curve(each) for name, each in rows.items()}
 
 
 def _limit(text: str, table: "Table") -> float:

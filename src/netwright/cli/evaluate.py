@@ -36,12 +36,14 @@ def evaluate(
         )
     with progress("Classifying", len(indices)) as advance:
         predictions = classifier.classify_dataset(labelled, indices, advance)
-    correct = predictions.classes == np.array([numbers[name] for name in names])[labels]
+    truth = np.array([numbers[name] for name in names])[labels]
+    correct, top5 = predictions.classes == truth, predictions.top5_accuracy(truth)
     if labelled.skipped:
         say(f"Skipped {some((f'{path} ({reason})' for path, reason in labelled.skipped), most=3)}.")
     by_class = np.bincount(labels, correct) / np.bincount(labels)
     document = {
         "accuracy": float(correct.mean()),
+        "top5_accuracy": top5,
         "images": len(indices),
         "split": split,
         "class_accuracies": dict(zip(names, by_class.tolist(), strict=True)),
@@ -49,4 +51,5 @@ def evaluate(
     }
     scope = "the test split" if split == "test" else "all images, since the data has no test split"
     line = f"Accuracy {correct.mean():.1%} ({correct.sum():,} of {len(indices):,}) on {scope}."
+    line += "" if top5 is None else f" Top-5 accuracy {top5:.1%}."
     print(json.dumps(document, indent=2) if as_json else line)

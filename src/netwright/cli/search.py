@@ -16,7 +16,12 @@ from netwright.progress import say
 if TYPE_CHECKING:
     from netwright.pipeline.result import Result
 
-LIMITS, SEARCH, TRAINING, MACHINES = "Limits, all hard", "Search", "Training", "Machines"
+LIMITS, SEARCH, TRAINING, MACHINES = (
+    "Limits, all hard; repeat one for several budgets",
+    "Search",
+    "Training",
+    "Machines",
+)
 INTERRUPTED = 130
 
 Data = Annotated[
@@ -57,9 +62,11 @@ def _limit(text: str) -> Any:
 def search(
     data: Data,
     out: Out,
-    max_madds: Annotated[str | None, _limit("Multiply-adds for one image; 30M if no limit is given.")] = None,
-    max_params: Annotated[str | None, _limit("Parameters, such as 1M.")] = None,
-    max_latency: Annotated[str | None, _limit("Time for one image on one thread, such as 3ms.")] = None,
+    max_madds: Annotated[
+        list[str] | None, _limit("Multiply-adds for one image; 30M if no limit is given.")
+    ] = None,
+    max_params: Annotated[list[str] | None, _limit("Parameters, such as 1M.")] = None,
+    max_latency: Annotated[list[str] | None, _limit("Time for one image on one thread, such as 3ms.")] = None,
     latency_profile: Annotated[
         Path | None,
         Option(metavar="FILE", help="Another device's, from `netwright profile`.", rich_help_panel=LIMITS),
@@ -101,8 +108,12 @@ def search(
     from netwright.pipeline import api
 
     del arguments["as_json"]
+    arguments |= {name: arguments[name][0] for name in api.LIMITS if len(arguments[name] or ()) == 1}
     with _resumable():
-        _show(api.search(**arguments), as_json)
+        if any(isinstance(arguments[name], list) for name in api.LIMITS):
+            _show(api.search_budgets(**arguments), as_json)
+        else:
+            _show(api.search(**arguments), as_json)
 
 
 def train(
@@ -145,5 +156,13 @@ def _resumable() -> Iterator[None]:
         raise typer.Exit(INTERRUPTED) from None
 
 
-def _show(result: "Result", as_json: bool) -> None:
-    print(json.dumps(dict(result), indent=2) if as_json else "\n" + result.summary())
+def _show(results: "Result | list[Result]", as_json: bool) -> None:
+    from netwright.pipeline.api import is_follower
+
+    if is_follower():
+        return
+    if as_json:
+        print(json.dumps(results, indent=2, default=dict))
+        return
+    for result in results if isinstance(results, list) else [results]:
+        print("\n" + result.summary())

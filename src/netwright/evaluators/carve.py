@@ -111,7 +111,7 @@ class Carver:
         for at, count in enumerate(_image_counts(parent.architecture, resolution)):
             traces.append(_trace(parent.block_list()[at], runner.features(at, images, count, features)))
             features = traces[-1].outputs
-        return _Targets(traces, parent.hidden and parent.hidden(runner.pooled(images, features)))
+        return _Targets(traces, parent.hidden(runner.pooled(images, features)) if parent.hidden else None)
 
     def runner(self, model: MobileNet) -> Runner:
         """For a network that `carve` made."""

@@ -14,7 +14,8 @@ from netwright.networks.mobile import MobileNet, fold_in_place
 from netwright.networks.supernet import Subnets, Supernet
 from netwright.spaces.mobile import MobileArchitecture
 from netwright.training.batches import Augmentation, Images, to_unit
-from netwright.training.fit import Recipe, accuracy, fit
+from netwright.training.fit import accuracy, fit
+from netwright.training.recipe import Recipe
 
 BATCH = 100  # as in Once-for-All's tutorial; a batch's own statistics normalise it during re-estimation
 

@@ -49,10 +49,11 @@ class Memo:
 
 def shared_prefixes(architecture: MobileArchitecture) -> dict[int, Hashable]:
     """For each number of blocks that ends a shared stage, what names the network so far."""
-    ends, strides, blocks, stride = {}, {}, 0, 2
+    ends: dict[int, Hashable] = {}
+    blocks, stride = 0, 2
     for index, stage in enumerate(architecture.stages):
         blocks, stride = blocks + len(stage), stride * stage[0].stride
-        if stride in SHARED_STRIDES and strides.setdefault(stride, index) == index:
+        if stride in SHARED_STRIDES and stage[0].stride > 1:
             ends[blocks] = architecture.resolution, architecture.stages[: index + 1]
     return ends
 

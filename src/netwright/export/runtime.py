@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 BATCH = 8  # larger batches fall out of the CPU's cache and gain nothing
 CHUNK = 256  # images in memory at once
 MAX_THREADS = 16
+LEADERS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,11 @@ class Predictions:
 
     classes: np.ndarray
     probabilities: np.ndarray
+    leaders: np.ndarray  # the indices of its five likeliest labels, if there are more than five
+
+    def top5_accuracy(self, labels: np.ndarray) -> float | None:
+        """None where there are so few classes that it would always be 1."""
+        return float((self.leaders == labels[:, None]).any(axis=1).mean()) if self.leaders.size else None
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,9 @@ class Classifier:
 
     def probabilities(self, images: np.ndarray) -> np.ndarray:
         """Images × labels, for uint8 images (count, size, size, channels) that are already cropped."""
+        return _softmax(self._logits(images))
+
+    def _logits(self, images: np.ndarray) -> np.ndarray:
         if images.dtype != np.uint8 or images.ndim != 4 or images.shape[1:3] != (self.size, self.size):
             raise NetwrightError(
                 f"Got {images.dtype} images of shape {images.shape}: "
@@ -83,12 +92,14 @@ class Classifier:
     ) -> Predictions:
         """Read from the original files, so that anyone with those and the model gets the same answers."""
         classes, probabilities = np.empty(len(indices), np.int64), np.empty(len(indices), np.float32)
+        leaders = np.empty((len(indices), LEADERS if len(self.labels) > LEADERS else 0), np.int64)
         for start in range(0, len(indices), CHUNK):
             rows = slice(start, start + CHUNK)
-            chunk = self.probabilities(dataset.prepared(indices[rows], self.size, self.crop_fraction))
-            classes[rows], probabilities[rows] = chunk.argmax(axis=1), chunk.max(axis=1)
+            chunk = self._logits(dataset.prepared(indices[rows], self.size, self.crop_fraction))
+            classes[rows], probabilities[rows] = chunk.argmax(axis=1), _softmax(chunk).max(axis=1)
+            leaders[rows] = np.argsort(-chunk, axis=1, kind="stable")[:, : leaders.shape[1]]
             advance(len(chunk))
-        return Predictions(classes, probabilities)
+        return Predictions(classes, probabilities, leaders)
 
     def classify_files(self, files: Sequence[File]) -> Iterator[Prediction | UnreadableImageError]:
         """One outcome for each file, in order. A damaged file does not stop the others."""
@@ -112,9 +123,7 @@ class Classifier:
             return error
 
     def _run(self, images: np.ndarray) -> np.ndarray:
-        (logits,) = self._session.run(None, {INPUT_NAME: to_input(self._with_channels(images))})
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return self._session.run(None, {INPUT_NAME: to_input(self._with_channels(images))})[0]
 
     def _with_channels(self, images: np.ndarray) -> np.ndarray:
         given = images.shape[3]
@@ -128,6 +137,11 @@ class Classifier:
                 "give it data of the kind that it was trained on."
             )
         return images
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 def _threads() -> ThreadPoolExecutor:

@@ -1,6 +1,7 @@
 """The plain network that a wired architecture describes."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import cast
 
 import torch
@@ -48,12 +49,13 @@ class Operation(nn.Module):
     def in_parts(self, parts: Parts, weights: Sequence[Tensor] = ()) -> Parts:
         """The same as `forward`, with other `weights` if given."""
         weights, norm = weights or [each for each in self.parameters() if each.ndim > 1], self.norm
-        statistics = shares([norm.running_mean, norm.running_var, norm.weight, norm.bias], len(parts))
+        held = shares([norm.running_mean, norm.running_var, norm.weight, norm.bias, *weights], len(parts))
+        normalise = partial(
+            functional.batch_norm, training=self.training, momentum=norm.momentum or 0, eps=norm.eps
+        )
         return [
-            functional.batch_norm(
-                self.convolved(part.relu_(), own), *held, self.training, norm.momentum or 0, norm.eps
-            )
-            for part, own, held in zip(parts, shares(weights, len(parts)), statistics, strict=True)
+            normalise(self.convolved(part.relu_(), own), mean, variance, scale, shift)
+            for part, (mean, variance, scale, shift, *own) in zip(parts, held, strict=True)
         ]
 
 

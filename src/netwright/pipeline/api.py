@@ -1,7 +1,7 @@
-"""`netwright.search`, `train` and `load`. The commands of the same names call these."""
+"""`netwright.search`, `search_budgets`, `train` and `load`, which the commands call too."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,12 +14,18 @@ from netwright.pipeline.run import WEIGHTS_FILE, Run
 from netwright.pipeline.settings import GIVEN, Settings, require_same
 from netwright.spaces.architectures import from_document, read_architecture
 from netwright.spaces.mobile import DEFAULT_MADDS
-from netwright.units import parse_count, parse_milliseconds
+from netwright.units import exact_count, parse_count, parse_milliseconds
 
 if TYPE_CHECKING:
     from torch import nn
 
 PathLike = str | os.PathLike[str]
+# How each limit is read, and how a folder's name ends that is named after it.
+LIMITS: dict[str, tuple[Callable[[Any], Any], str]] = {
+    "max_madds": (parse_count, ""),
+    "max_params": (parse_count, "-params"),
+    "max_latency": (parse_milliseconds, "ms"),
+}
 
 
 def search(
@@ -74,6 +80,28 @@ def search(
     return _run(data, out, settings)
 
 
+def search_budgets(data: Source, *, out: PathLike, **options: Any) -> list[Result]:
+    """`search` for each of a list of budgets, as in `max_madds=["10M", "30M"]`, in folders named after them.
+
+    The largest goes first, and each later one starts from the parent and the evaluations of the one before.
+    """
+    if Run(_path(out)).begun():
+        raise NetwrightError(f"{out} holds a run for one budget: give another --out.")
+    lists = [name for name in LIMITS if isinstance(options.get(name), list | tuple)]
+    if len(lists) != 1:
+        raise NetwrightError(
+            "Give several values for exactly one of --max-madds, --max-params and --max-latency."
+        )
+    (name,), results = lists, list[Result]()
+    parse, suffix = LIMITS[name]
+    for amount in sorted(set(map(parse, options.pop(name))), reverse=True):
+        label = f"{amount:g}" if name == "max_latency" else exact_count(amount)
+        results.append(search(data, out=_path(out) / f"{label}{suffix}", **options, **{name: amount}))
+        if options.get("method") not in ("renas", "henas-paper"):
+            options["reuse"] = results[-1]
+    return results
+
+
 def train(
     architecture: PathLike | Mapping[str, Any],
     data: Source,
@@ -125,17 +153,25 @@ def load(folder: PathLike) -> "nn.Module":
     return model.eval()
 
 
+def is_follower() -> bool:
+    """Whether this is one of the later processes of a `torchrun`."""
+    return "TORCHELASTIC_RUN_ID" in os.environ and os.environ["RANK"] != "0"
+
+
 def _path(path: PathLike) -> Path:
     return Path(path).expanduser()
 
 
 def _run(source: Source, out: PathLike, settings: Settings) -> Result:
     run = Run(_path(out))
+    if is_follower():
+        from netwright.pipeline.following import follow
+
+        return Result(run.folder, follow(source, settings))
     run.require_usable()
     if run.begun():
         require_same(run.get("settings"), settings.identity(), run.folder)
     data = survey(source)
     from netwright.pipeline.execute import execute  # only now, so that those mistakes do not wait for torch
 
-    execute(source, data, run, settings)
-    return Result(run.folder)
+    return execute(source, data, run, settings)

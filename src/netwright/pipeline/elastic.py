@@ -139,6 +139,7 @@ class AdaptedSupernet:
             label="Training the supernet",
             objective=Sandwich(self.subnets),
             checkpoint=checkpoint,
+            team=job.team,
         )
         if not self._parent:
             job.test_mirroring(calibrated(supernet.largest, self.calibration), resolution)

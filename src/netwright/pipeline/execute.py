@@ -15,12 +15,14 @@ from netwright.export.session import MODEL_FILE
 from netwright.networks.ofa import WIDTHS
 from netwright.pipeline.carving import Carving
 from netwright.pipeline.elastic import FROM_SCRATCH
+from netwright.pipeline.following import Briefing
 from netwright.pipeline.given import Given
 from netwright.pipeline.job import Job, Method
 from netwright.pipeline.limits import Limits
 from netwright.pipeline.paper import Paper
 from netwright.pipeline.plan import Plan
 from netwright.pipeline.publish import publish
+from netwright.pipeline.result import Result
 from netwright.pipeline.reuse import require_reusable
 from netwright.pipeline.run import REPORT_FILE, RESULT_FILE, WEIGHTS_FILE, Run
 from netwright.pipeline.settings import Settings, require_same
@@ -28,6 +30,7 @@ from netwright.pipeline.wiring import Wiring
 from netwright.progress import say
 from netwright.spaces.architectures import ARCHITECTURE_FILE
 from netwright.training.hardware import choose_device, keep_freed_memory
+from netwright.training.team import join_team, own_device
 
 OUTPUTS = (RESULT_FILE, MODEL_FILE, WEIGHTS_FILE, ARCHITECTURE_FILE, REPORT_FILE)
 
@@ -111,10 +114,10 @@ def _is_finished(run: Run, settings: Settings) -> bool:
     return not (extends or any(getattr(settings, name) and not result[name] for name in ("control", "int8")))
 
 
-def execute(source: object, data: Survey, run: Run, settings: Settings) -> None:
+def execute(source: object, data: Survey, run: Run, settings: Settings) -> Result:
     """Nothing is written to the run's folder until all that can be checked has been."""
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__
-    device, method = choose_device(settings.device), _method(settings)
+    device, method = own_device(choose_device(settings.device)), _method(settings)
     limits = Limits(settings.max_madds, settings.max_params, settings.max_latency, _profile(run, settings))
     resumed = run.begun()
     plan = Plan(**run.get("plan")) if resumed else method.plan(data, limits, device.type == "cuda")
@@ -123,26 +126,33 @@ def execute(source: object, data: Survey, run: Run, settings: Settings) -> None:
     if not resumed:
         require_reusable(settings, dataset.fingerprint)
     with run.locked():
-        job = Job(run, settings, plan, limits, dataset, device)
+        job = Job(run, settings, plan, limits, dataset, device, join_team(device))
         if not run.begun():
             facts = {"settings": settings.identity(), "fingerprint": dataset.fingerprint, "data": about}
             profile = limits.profile and asdict(limits.profile)
             run.put({**facts, "plan": asdict(plan), "profile": profile, "about": _about_run(job, name)})
         require_same(run.get("settings"), settings.identity(), run.folder)
         _require_same_data(run, dataset, about)
-        if _is_finished(run, settings):
-            return
-        say(dataset.describe())
-        if resumed:
-            say(f"Resuming the run in {run.folder}.")
-        keep_freed_memory()
-        with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
-            try:
-                method.run(job)
-            except torch.OutOfMemoryError as error:
-                raise NetwrightError(
-                    "The GPU ran out of memory even in small batches: free it, or add --device cpu, "
-                    "and repeat the command to resume."
-                ) from error
-            run.put({"about": _about_run(job, name), "asked": settings.evaluations, "outcome": None})
-            publish(job)
+        if not _is_finished(run, settings):
+            say(dataset.describe())
+            if resumed:
+                say(f"Resuming the run in {run.folder}.")
+            _carry_out(job, method, name)
+        result = Result(run.folder)
+    job.team.send(dict(result))
+    return result
+
+
+def _carry_out(job: Job, method: Method, name: str) -> None:
+    keep_freed_memory()
+    job.team.send(Briefing(job.plan.side, job.plan.crop_fraction, job.dataset.fingerprint))
+    with torch.random.fork_rng([job.device] if job.device.type == "cuda" else []), torch.enable_grad():
+        try:
+            method.run(job)
+        except torch.OutOfMemoryError as error:
+            raise NetwrightError(
+                "The GPU ran out of memory even in small batches: free it, or add --device cpu, "
+                "and repeat the command to resume."
+            ) from error
+        job.run.put({"about": _about_run(job, name), "asked": job.settings.evaluations, "outcome": None})
+        publish(job)

@@ -24,9 +24,11 @@ from netwright.spaces.architectures import Architecture, digest, to_document
 from netwright.spaces.mobile import MobileArchitecture
 from netwright.training.batches import Augmentation, Images, to_unit
 from netwright.training.checkpoint import save_tensors
-from netwright.training.fit import Objective, Recipe, fit
+from netwright.training.fit import Objective, fit
 from netwright.training.hardware import bfloat16_agrees, has_bfloat16
 from netwright.training.mirror import mirroring_is_harmless
+from netwright.training.recipe import Recipe
+from netwright.training.team import ALONE, Team
 
 
 class Start(NamedTuple):
@@ -45,6 +47,7 @@ class Job:
     limits: Limits
     dataset: Dataset
     device: torch.device
+    team: Team = ALONE
 
     @cached_property
     def train(self) -> Images:
@@ -116,6 +119,7 @@ class Job:
                 objective=objective,
                 validation=self.validation,
                 checkpoint=checkpoint,
+                team=self.team,
             )
             save_tensors(
                 run.network_file(f"{name}.safetensors"),

@@ -107,6 +107,7 @@ class AdaptedParent:
             seed=job.seed("parent"),
             label="Adapting the parent",
             checkpoint=checkpoint,
+            team=job.team,
         )
         job.test_mirroring(model, self.resolution)
         middle = job.plan.resolutions[(len(job.plan.resolutions) - 1) // 2]

@@ -80,6 +80,7 @@ def publish(job: Job) -> None:
             "resolution": architecture.resolution,
             "validation_accuracy": record["validation_accuracy"],
             "test_accuracy": accuracy,
+            "top5_accuracy": predictions[role].top5_accuracy(data.labels[data.test]),
             "latency_ms": record["latency_ms"] or measure_latency(exported, THREADS, seconds=0.3),
             "file_bytes": exported.stat().st_size,
             **({"name": record["title"]} if role == "stock" else {}),

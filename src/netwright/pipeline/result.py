@@ -19,9 +19,9 @@ WIDTH = 96
 class Result(Mapping[str, Any]):
     """The keys of result.json, as items and as attributes: `result.test_accuracy`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, document: dict[str, Any] | None = None) -> None:
         self.folder = folder
-        self._document = json.loads((folder / RESULT_FILE).read_bytes())
+        self._document = document or json.loads((folder / RESULT_FILE).read_bytes())
 
     def __getitem__(self, key: str) -> Any:
         return self._document[key]
@@ -69,6 +69,7 @@ class Result(Mapping[str, Any]):
                 "",
                 *table,
                 *(["* delivered"] if len(rows) > 1 else []),
+                *([f"Top-5 test accuracy: {top5:.1%}"] if (top5 := self.get("top5_accuracy")) else []),
                 "",
                 f"Model:   {self.folder / 'model.onnx'}",
                 f"Report:  {self.folder / REPORT_FILE}",

@@ -79,6 +79,7 @@ def train_stock(job: Job, sources: dict[str, str]) -> None:
             seed=job.seed("trial"),
             label=label,
             checkpoint=checkpoint,
+            team=job.team,
         )
         return float(
             functional.cross_entropy(predict(model, job.validation, resolution), job.validation.labels)

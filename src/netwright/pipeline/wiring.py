@@ -59,7 +59,13 @@ class Wiring:
         def search() -> dict[str, Any]:
             augmentation, seed = job.augmentation(tested=False), job.seed("wiring")
             found = search_wiring(
-                plan, job.train, job.validation, augmentation=augmentation, seed=seed, checkpoint=checkpoint
+                plan,
+                job.train,
+                job.validation,
+                augmentation=augmentation,
+                seed=seed,
+                checkpoint=checkpoint,
+                team=job.team,
             )
             job.test_mirroring(found.network, plan.resolution)
             return {"architecture": to_document(found.architecture), "probabilities": found.probabilities}

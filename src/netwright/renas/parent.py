@@ -40,7 +40,7 @@ class _Visit:
 
 def _backward(
     operation: Operation, gradient: Tensor, inputs: Tensor, weights: Sequence[Tensor], trained: bool
-) -> list[Tensor]:
+) -> list[Any]:
     """Through one part's convolutions and ReLU: the gradient of its input, then those of its weights."""
     leaves = [inputs.requires_grad_(), *(each.detach().requires_grad_(trained) for each in weights[:-1])]
     with torch.enable_grad():
@@ -50,9 +50,10 @@ def _backward(
     gradient, of_conv, _ = torch.ops.aten.convolution_backward(
         gradient, filtered, weights[-1], None, *layout, [True, trained, False]
     )
-    of_depthwise: list[Tensor] = []
+    of_depthwise: Sequence[Tensor | None] = []
     if operation.depthwise is not None:
-        gradient, *of_depthwise = torch.autograd.grad(filtered, leaves[: 1 + trained], gradient)
+        gradient, *found = torch.autograd.grad(filtered, leaves[: 1 + trained], gradient)
+        of_depthwise = found or [None]
     gradient = torch.ops.aten.threshold_backward(gradient, inputs, 0, grad_input=gradient)
     return [gradient, *of_depthwise, of_conv]
 
@@ -101,8 +102,8 @@ class _LeanOperation(torch.autograd.Function):
                 gradient, output, scale, None, None, *standard, True, 0.0, [True, False, False]
             )[0]
             found.append(_backward(visit.operation, gradient, inputs, weights, trained))
-        of_parts, *of_weights = zip(*found, strict=True)
-        of_weights = [torch.cat(each) for each in of_weights] if trained else [None] * len(weights)
+        of_parts, *of_shares = zip(*found, strict=True)
+        of_weights = [torch.cat(each) if trained else None for each in of_shares]
         return None, torch.stack(of_gate).sum(0) if of_gate else None, *of_parts, *of_weights
 
 
@@ -164,7 +165,7 @@ class ParentDag(nn.Module):
                 return offered[choice].in_parts(parts, weights(choice))
             visit = _Visit(
                 offered[choice],
-                duel and (offered[duel.rivals[node]], weights(duel.rivals[node])),
+                (offered[duel.rivals[node]], weights(duel.rivals[node])) if duel else None,
                 partial(wires.input, node) if node else lambda: [features.detach()],
                 partial(wires.output, node),
                 len(parts),

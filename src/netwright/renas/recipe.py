@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from netwright.training.batches import Augmentation
-from netwright.training.fit import Recipe
+from netwright.training.recipe import Recipe
 
 SHORT_RUN = 250_000  # images seen in all, below which smaller batches make up the steps
 LONG_RUN = 5_000_000  # from which SGD has the time to catch up with Muon

@@ -17,7 +17,9 @@ from netwright.seeds import derive_seed
 from netwright.spaces.wired import WiredArchitecture
 from netwright.training.batches import Augmentation, Batch, Images, to_unit
 from netwright.training.checkpoint import Part
-from netwright.training.fit import Epoch, Objective, Recipe, fit, mixed_precision
+from netwright.training.fit import Epoch, Objective, Trainer, fit, mixed_precision
+from netwright.training.recipe import Recipe
+from netwright.training.team import ALONE, Team
 
 ALPHA_RATE = 0.006
 WARMUP = 0.25  # share of the steps in which α stays fixed, while untrained operations all look alike
@@ -36,9 +38,8 @@ class WiringResult:
 class Alternation(Objective):
     """Each step of `fit` trains one sampled path, and is followed by a step on α with held-out images."""
 
-    def __init__(self, parent: ParentNet, plan: WiringPlan, held_out: Images, recipe: Recipe) -> None:
-        self.parent, self.held_out, self.recipe = parent.to(held_out.device), held_out, recipe
-        self.budget = Budget(plan, held_out.device)
+    def __init__(self, parent: ParentNet, plan: WiringPlan, device: torch.device) -> None:
+        self.parent, self.budget = parent.to(device), Budget(plan, device)
         self.optimizer = torch.optim.Adam([parent.alpha], ALPHA_RATE, betas=(0.0, 0.999))
         self.history = nn.ParameterList([parent.alpha.detach().repeat(SNAPSHOTS, 1, 1)]).requires_grad_(False)
 
@@ -56,23 +57,23 @@ class Alternation(Objective):
     def losses(self, model: nn.Module, batch: Batch) -> Iterator[Tensor]:
         yield self._loss(batch, self.parent.alpha.detach().softmax(1).multinomial(1).flatten().tolist())
 
-    def after_step(self, model: nn.Module, step: int, steps: int) -> None:
-        if step >= WARMUP * steps - 0.5:
-            self.train_alpha()
-        self.history[0][-(-(step + 1) * (SNAPSHOTS - 1) // steps) :] = self.parent.alpha.detach()
+    def after_step(self, trainer: Trainer, step: int) -> None:
+        if step >= WARMUP * trainer.steps - 0.5:
+            assert trainer.validation is not None
+            self.train_alpha(trainer.validation, trainer.recipe, trainer.team)
+        self.history[0][-(-(step + 1) * (SNAPSHOTS - 1) // trainer.steps) :] = self.parent.alpha.detach()
 
-    def train_alpha(self) -> None:
+    def train_alpha(self, held_out: Images, recipe: Recipe, team: Team = ALONE) -> None:
         alpha, resolution = self.parent.alpha, self.parent.architecture.resolution
-        positions = torch.randint(len(self.held_out), (self.recipe.batch_size,))
-        batch = self.held_out.batch(
-            positions, resolution, self.recipe.augmentation, int(torch.randint(2**62, ()))
-        )
+        positions, seed = torch.randint(len(held_out), (recipe.batch_size,)), int(torch.randint(2**62, ()))
+        batch, weight = team.part(held_out.batch(positions, resolution, recipe.augmentation, seed))
         pairs = sample_pairs(alpha.detach())
         active, rivals = pairs.T.tolist()
         gates = alpha.new_tensor([1, 0]).repeat(len(pairs), 1).requires_grad_()
         with mixed_precision(alpha.device):
             loss = self._loss(batch, active, Duel(rivals, gates))
-        (of_gates,) = torch.autograd.grad(loss, gates)
+        (of_gates,) = torch.autograd.grad(weight * loss, gates)
+        team.add_up([of_gates])
         pull = self.budget.gradient(alpha.detach()).gather(1, pairs)
         # If the weights have diverged, α must stay fit to sample from until `fit` says so.
         update_alpha(alpha, self.optimizer, pairs, of_gates.nan_to_num(0, 0, 0) + pull)
@@ -98,13 +99,14 @@ def search_wiring(
     augmentation: Augmentation,
     seed: int,
     checkpoint: Path,
+    team: Team = ALONE,
 ) -> WiringResult:
     """A repeated call with the same `checkpoint` carries on where the last stopped, to the same result."""
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(derive_seed(seed, "parent"))
         parent = ParentNet(plan.typical())
     recipe = search_recipe(plan.search_epochs, augmentation, len(train))
-    objective = Alternation(parent, plan, held_out, recipe)
+    objective = Alternation(parent, plan, train.device)
     curve = fit(
         parent,
         train,
@@ -115,6 +117,7 @@ def search_wiring(
         objective=objective,
         validation=held_out,
         checkpoint=checkpoint,
+        team=team,
     )
     _calibrate(parent, train.sample(CALIBRATION_IMAGES, seed))
     gammas = [dag.get_parameter("gamma").numpy(force=True) for dag in parent.dags]

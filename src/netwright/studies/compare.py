@@ -1,6 +1,5 @@
 """Methods side by side on a table of measured architectures."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,23 +19,17 @@ class Curve:
     high: np.ndarray
 
 
-def regret_curve(
-    table: Table,
-    method: str,
-    evaluations: int,
-    seeds: int,
-    max_cost: float | None,
-    advance: Callable[[int], None],
-) -> Curve:
+def regrets_of(table: Table, evaluations: int, max_cost: float | None, method: str, seed: int) -> list[float]:
     """Regret is how far the best score so far is from the best in the table within the limit."""
-    optimum = max(table.within(max_cost))
-    regrets = np.empty((seeds, evaluations))
-    for seed in range(seeds):
-        study = Study(table.space, method, max_cost=max_cost, seed=seed)
-        study.optimize(table.score, evaluations)
-        found = np.maximum.accumulate(np.array([trial.score for trial in study.trials]))
-        regrets[seed] = optimum - np.pad(found, (0, evaluations - len(found)), mode="edge")
-        advance(1)
+    study = Study(table.space, method, max_cost=max_cost, seed=seed)
+    study.optimize(table.score, evaluations)
+    found = np.maximum.accumulate(np.array([trial.score for trial in study.trials]))
+    return (max(table.within(max_cost)) - np.pad(found, (0, evaluations - len(found)), mode="edge")).tolist()
+
+
+def regret_curve(regrets: np.ndarray) -> Curve:
+    """From one row for each seed."""
+    seeds = len(regrets)
     mean = regrets.mean(axis=0)
     # A bootstrap, because regret is far from normal: most seeds reach zero and a few do not.
     weights = np.random.default_rng(0).multinomial(seeds, np.full(seeds, 1 / seeds), RESAMPLES) / seeds

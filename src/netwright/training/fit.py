@@ -1,11 +1,10 @@
 """The one training loop. What differs between its uses is an `Objective`."""
 
-import math
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,27 +14,14 @@ from netwright.errors import NetwrightError
 from netwright.networks.mobile import channels_last
 from netwright.progress import progress
 from netwright.seeds import derive_seed
-from netwright.training.batches import Augmentation, Batch, Images, to_unit
+from netwright.training.batches import Batch, Images, to_unit
 from netwright.training.checkpoint import Part, load_checkpoint, save_checkpoint
 from netwright.training.hardware import has_bfloat16
-from netwright.training.muon import Muon
+from netwright.training.recipe import Recipe, learning_rate_at, make_optimizer
+from netwright.training.team import ALONE, Team
 
 CHECKPOINT_SECONDS = 120  # bounds the work that a kill loses inside a long epoch
 CURVE_IMAGES = 256  # validation images behind each point of a training curve
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """A linear warm-up, then cosine decay to zero."""
-
-    epochs: int
-    learning_rate: float = 1e-3
-    optimizer: Literal["adamw", "sgd", "muon"] = "adamw"
-    batch_size: int = 32
-    weight_decay: float = 0.02
-    warmup: float = 0.1  # share of the steps
-    clip: float | None = None  # largest norm of the gradient
-    augmentation: Augmentation = field(default_factory=Augmentation)
 
 
 @dataclass(frozen=True)
@@ -59,7 +45,7 @@ class Objective:
         """What the optimiser trains, and whether each decays."""
         return [(each, each.ndim > 1) for each in model.parameters() if each.requires_grad]
 
-    def after_step(self, model: nn.Module, step: int, steps: int) -> None:
+    def after_step(self, trainer: "Trainer", step: int) -> None:
         """Runs after each update, with torch's generator seeded for this step."""
 
     def parts(self) -> dict[str, Part]:
@@ -85,36 +71,73 @@ def accuracy(logits: Tensor, labels: Tensor) -> float:
     return int((logits.argmax(1) == labels).sum()) / len(labels)
 
 
-def _optimizer(parameters: list[tuple[nn.Parameter, bool]], recipe: Recipe) -> torch.optim.Optimizer:
-    groups = [
-        {"params": [each for each, decays in parameters if decays == wanted], "weight_decay": decay}
-        for wanted, decay in ((True, recipe.weight_decay), (False, 0.0))
-    ]
-    if recipe.optimizer == "muon":
-        return Muon(groups, recipe.learning_rate)
-    if recipe.optimizer == "sgd":
-        # Not fused: that form fails when a sampled path first gives a parameter a gradient.
-        return torch.optim.SGD(groups, recipe.learning_rate, momentum=0.9, nesterov=True, foreach=True)
-    return torch.optim.AdamW(groups, recipe.learning_rate, betas=(0.9, 0.99), fused=True)
+@dataclass
+class Trainer:
+    """All that a step depends on, which is what the leader of a team sends to its followers."""
 
+    model: nn.Module
+    objective: Objective
+    optimizer: torch.optim.Optimizer
+    recipe: Recipe
+    resolution: int
+    seed: int
+    train: Images
+    validation: Images | None
+    team: Team
+    first: int = 0  # step, after a checkpoint
+    pieces: int = 1  # in which a batch fits into memory
 
-def _learning_rate(recipe: Recipe, step: int, steps: int) -> float:
-    warm = math.ceil(recipe.warmup * steps)
-    if step < warm:
-        return recipe.learning_rate * (step + 1) / warm
-    return recipe.learning_rate * (1 + math.cos(math.pi * (step - warm) / (steps - warm))) / 2
+    @property
+    def per_epoch(self) -> int:
+        """Batches of nearly equal size use every image and never leave batch norm a single one."""
+        return max(1, round(len(self.train) / self.recipe.batch_size))
 
+    @property
+    def steps(self) -> int:
+        return self.per_epoch * self.recipe.epochs
 
-def _differentiate(model: nn.Module, objective: Objective, batch: Batch, pieces: int) -> Tensor:
-    total = torch.zeros((), device=batch.labels.device)
-    for piece in batch.split(pieces):
-        with mixed_precision(total.device):
-            for loss in objective.losses(model, piece):
-                share = loss * (len(piece.labels) / len(batch.labels))
-                with torch.autocast(total.device.type, enabled=False):
-                    share.backward()
-                total += share.detach()
-    return total
+    def losses(self) -> Iterator[Tensor]:
+        """Take the remaining steps, and give each one's loss."""
+        train, recipe, seed = self.train, self.recipe, self.seed
+        trained = [each for group in self.optimizer.param_groups for each in group["params"]]
+        for step in range(self.first, self.steps):
+            epoch, position = divmod(step, self.per_epoch)
+            if position == 0 or step == self.first:
+                self.model.train()
+                shuffler = torch.Generator().manual_seed(derive_seed(seed, "order", epoch))
+                order = torch.randperm(len(train), generator=shuffler).tensor_split(self.per_epoch)
+            batch = train.batch(
+                order[position], self.resolution, recipe.augmentation, derive_seed(seed, "crop", step)
+            )
+            loss = self._differentiate(*self.team.part(batch), derive_seed(seed, "step", step))
+            # One seed gives every process the same sampled path, and so the same parameters with a gradient.
+            self.team.add_up([loss, *(each.grad for each in trained if each.grad is not None)])
+            if recipe.clip:
+                nn.utils.clip_grad_norm_(trained, recipe.clip)
+            for group in self.optimizer.param_groups:
+                group["lr"] = learning_rate_at(recipe, step, self.steps)
+            self.optimizer.step()
+            self.objective.after_step(self, step)
+            yield loss
+
+    def _differentiate(self, batch: Batch, weight: float, seed: int) -> Tensor:
+        while True:
+            self.optimizer.zero_grad()
+            total = torch.zeros((), device=batch.labels.device)
+            try:
+                for piece in batch.split(self.pieces):
+                    torch.manual_seed(seed)
+                    with mixed_precision(total.device):
+                        for loss in self.objective.losses(self.model, piece):
+                            share = loss * (weight * len(piece.labels) / len(batch.labels))
+                            with torch.autocast(total.device.type, enabled=False):
+                                share.backward()
+                            total += share.detach()
+                return total
+            except torch.OutOfMemoryError:
+                self.pieces *= 2  # the same batch in smaller pieces, so that the recipe stays as it is
+                if 2 * self.pieces > len(batch.labels):
+                    raise
 
 
 def fit(
@@ -128,65 +151,43 @@ def fit(
     objective: Objective | None = None,
     validation: Images | None = None,
     checkpoint: Path | None = None,
+    team: Team = ALONE,
 ) -> list[Epoch]:
     """Train `model` in place. With a `checkpoint`, a repeated call carries on where the last stopped."""
     objective = objective or Objective()
     channels_last(model, train.device)
-    trained = objective.parameters(model)
-    optimizer = _optimizer(trained, recipe)
+    optimizer = make_optimizer(objective.parameters(model), recipe)
     parts = {"model": model, "optimizer": optimizer, **objective.parts()}
-    # Batches of nearly equal size use every image and never leave batch norm a single one.
-    per_epoch = max(1, round(len(train) / recipe.batch_size))
-    steps = per_epoch * recipe.epochs
-    for layer in model.modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            # After a few steps at the usual momentum, the statistics would still be the initial ones.
-            layer.momentum = min(0.5, max(0.1, 10 / max(steps, 1)))
     notes: dict[str, Any] = {"step": 0, "loss": 0.0, "curve": []}
     if checkpoint and checkpoint.exists():
         notes = load_checkpoint(checkpoint, parts)
-    first, curve = notes["step"], [Epoch(**epoch) for epoch in notes["curve"]]
-    loss = torch.tensor(notes["loss"], device=train.device)
-    watched = validation and validation.sample(CURVE_IMAGES, seed)
-    pieces, saved = 1, time.monotonic()
+    trainer = Trainer(
+        model, objective, optimizer, recipe, resolution, seed, train, validation, team, notes["step"]
+    )
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            # After a few steps at the usual momentum, the statistics would still be the initial ones.
+            layer.momentum = min(0.5, max(0.1, 10 / max(trainer.steps, 1)))
+    # Followers read the run's images themselves.
+    team.send(replace(trainer, train=None, validation=None))  # type: ignore[arg-type]
+    curve, total = (
+        [Epoch(**epoch) for epoch in notes["curve"]],
+        torch.tensor(notes["loss"], device=train.device),
+    )
+    watched, saved = validation and validation.sample(CURVE_IMAGES, seed), time.monotonic()
     devices = [train.device] if train.device.type == "cuda" else []
 
-    with torch.random.fork_rng(devices), progress(label, steps, first) as advance:
-        for step in range(first, steps):
-            epoch, position = divmod(step, per_epoch)
-            if position == 0 or step == first:
-                model.train()
-                shuffler = torch.Generator().manual_seed(derive_seed(seed, "order", epoch))
-                order = torch.randperm(len(train), generator=shuffler).tensor_split(per_epoch)
-            batch = train.batch(
-                order[position], resolution, recipe.augmentation, derive_seed(seed, "crop", step)
-            )
-            while True:
-                torch.manual_seed(derive_seed(seed, "step", step))
-                optimizer.zero_grad()
-                try:
-                    loss += _differentiate(model, objective, batch, pieces)
-                    break
-                except torch.OutOfMemoryError:
-                    pieces *= 2  # the same batch in smaller pieces, so that the recipe stays as it is
-                    if 2 * pieces > len(batch.labels):
-                        raise
-            if recipe.clip:
-                nn.utils.clip_grad_norm_([each for each, _ in trained], recipe.clip)
-            for group in optimizer.param_groups:
-                group["lr"] = _learning_rate(recipe, step, steps)
-            optimizer.step()
-            objective.after_step(model, step, steps)
-
-            ended = position + 1 == per_epoch
-            if ended:
-                if not loss.isfinite():
-                    raise NetwrightError(f"{label} diverged in epoch {epoch + 1}: try another --seed.")
+    with torch.random.fork_rng(devices), progress(label, trainer.steps, trainer.first) as advance:
+        for done, loss in enumerate(trainer.losses(), trainer.first + 1):
+            total += loss
+            if ended := done % trainer.per_epoch == 0:
+                if not total.isfinite():
+                    raise NetwrightError(f"{label} diverged in epoch {len(curve) + 1}: try another --seed.")
                 score = accuracy(predict(model, watched, resolution), watched.labels) if watched else None
-                curve.append(Epoch(float(loss) / per_epoch, score))
-                loss.zero_()
+                curve.append(Epoch(float(total) / trainer.per_epoch, score))
+                total.zero_()
             if checkpoint and (ended or time.monotonic() - saved > CHECKPOINT_SECONDS):
-                notes = {"step": step + 1, "loss": float(loss), "curve": [asdict(each) for each in curve]}
+                notes = {"step": done, "loss": float(total), "curve": [asdict(each) for each in curve]}
                 save_checkpoint(checkpoint, parts, notes)
                 saved = time.monotonic()
             advance(1)
