@@ -52,11 +52,13 @@ def on_real_ray(arguments):
 
 def driver_seconds(problem, workers):
     """For each batch, without the evaluations."""
-    with tempfile.TemporaryDirectory() as folder:
-        with nw.Study(problem.space, max_cost=problem.max_cost, storage=Path(folder, "study.db")) as study:
-            study.optimize(problem.truth, workers, batch=workers)
-            start = time.perf_counter()
-            study.optimize(problem.truth, (1 + ROUNDS) * workers, batch=workers)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        nw.Study(problem.space, max_cost=problem.max_cost, storage=Path(folder, "study.db")) as study,
+    ):
+        study.optimize(problem.truth, workers, batch=workers)
+        start = time.perf_counter()
+        study.optimize(problem.truth, (1 + ROUNDS) * workers, batch=workers)
     return (time.perf_counter() - start) / ROUNDS
 
 

@@ -94,13 +94,14 @@ def small_plan(max_madds):
 def test_an_interrupted_search_ends_as_an_uninterrupted_one(tmp_path, monkeypatch):
     plan = small_plan(100_000)
     whole = run(plan, 64, tmp_path / "whole")
-    update, calls = search.update_alpha, iter(range(3))
+    update, calls = search.update_alpha, iter(range(4))
 
     def update_then_stop(*arguments):
         update(*arguments)
-        next(calls)
+        if next(calls) == 3:
+            raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(StopIteration):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(search, "update_alpha", update_then_stop)
         run(plan, 64, tmp_path / "resumed")
     assert (tmp_path / "resumed").exists()
