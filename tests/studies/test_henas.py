@@ -50,6 +50,12 @@ def test_henas_beats_both_baselines_with_half_their_evaluations(sign):
     assert best("henas", 32) > max(best("evolution", 64), best("random", 64))
 
 
+def test_the_first_candidates_use_more_of_the_limit_than_random_ones():
+    space, _ = knapsack(20)
+    opening, drawn = (Study(space, method, max_cost=250).ask(4) for method in ("henas", "random"))
+    assert 250 >= min(map(space.cost, opening)) > np.mean([space.cost(each) for each in drawn])
+
+
 def test_evolution_beats_random():
     space, score = knapsack(20)
     evolved, drawn = (Study(space, method).optimize(score, 200).score for method in ("evolution", "random"))

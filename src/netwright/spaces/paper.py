@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any
 
 from netwright.errors import NetwrightError
-from netwright.spaces.mobile import Activation, MobileArchitecture, round_channels
+from netwright.spaces.mobile import Activation, Block, MobileArchitecture, round_channels
 from netwright.spaces.parents import stage
 
 RESOLUTIONS = tuple(range(192, 257, 4))
@@ -37,6 +38,24 @@ def _per_slot(name: str, values: Sequence[int], depths: Sequence[int]) -> list[S
     return used
 
 
+@cache
+def _first_stage(stem: int) -> tuple[Block, ...]:
+    return stage(stem, stem, 1, "relu", (stem, 3, 0))
+
+
+@lru_cache(maxsize=4096)  # a search asks for the cost of thousands of close relatives
+def _stage(
+    index: int, inputs: int, width: float, kernels: tuple[int, ...], expansions: tuple[int, ...]
+) -> tuple[Block, ...]:
+    base, stride, activation, excites = STAGES[index]
+    outputs = round_channels(base * width)
+    blocks: list[tuple[int, int, int]] = []
+    for kernel, expansion in zip(kernels, expansions, strict=True):
+        hidden = round_channels((outputs if blocks else inputs) * expansion)
+        blocks.append((hidden, kernel, round_channels(hidden // 4) if excites else 0))
+    return stage(inputs, outputs, stride, activation, *blocks)
+
+
 def from_ofa(
     resolution: int,
     depths: Sequence[int],
@@ -49,21 +68,15 @@ def from_ofa(
     """The subnet that Once-for-All calls {r, d, ks, e}."""
     if len(depths) != len(STAGES) or not all(1 <= depth <= SLOTS for depth in depths):
         raise NetwrightError(f"The depths are {list(depths)}: give {len(STAGES)} of them, each 1 to {SLOTS}.")
-    inputs = stem = round_channels(16 * width)
-    stages = [stage(stem, stem, 1, "relu", (stem, 3, 0))]
-    for (base, stride, activation, excites), stage_kernels, stage_expansions in zip(
-        STAGES,
-        _per_slot("kernels", kernels, depths),
-        _per_slot("expansions", expansions, depths),
-        strict=True,
-    ):
-        outputs = round_channels(base * width)
-        blocks: list[tuple[int, int, int]] = []
-        for kernel, expansion in zip(stage_kernels, stage_expansions, strict=True):
-            hidden = round_channels((outputs if blocks else inputs) * expansion)
-            blocks.append((hidden, kernel, round_channels(hidden // 4) if excites else 0))
-        stages.append(stage(inputs, outputs, stride, activation, *blocks))
-        inputs = outputs
+    stem = round_channels(16 * width)
+    stages = [_first_stage(stem)]
+    used = zip(
+        _per_slot("kernels", kernels, depths), _per_slot("expansions", expansions, depths), strict=True
+    )
+    for index, (stage_kernels, stage_expansions) in enumerate(used):
+        stages.append(
+            _stage(index, stages[-1][-1].width, width, tuple(stage_kernels), tuple(stage_expansions))
+        )
     head, units = round_channels(960 * width), round_channels(1280 * width)
     return MobileArchitecture(resolution, classes, stem, tuple(stages), head, units, hidden_bias=False)
 

@@ -7,11 +7,12 @@ from typing import ClassVar
 import numpy as np
 
 from netwright.errors import NetwrightError
+from netwright.spaces.features import Features, first_guess
 from netwright.spaces.region import Region
 from netwright.spaces.space import Point
 from netwright.studies.genetics import Breeding, Population
 from netwright.studies.pareto import Staircase
-from netwright.studies.strategy import History, Plan, Proposal, at_random, require_range
+from netwright.studies.strategy import History, Plan, Proposal, require_range
 from netwright.studies.surrogate import Surrogate
 from netwright.studies.trial import front_indices
 
@@ -19,6 +20,7 @@ MOST_ROWS = 300  # the fit is cubic in them
 REFIT_GROWTH = 1.1  # the settings are fitted again once the results have grown by this factor
 ELITE, SURVIVORS = 8, 24  # measured networks that join the population, and its size
 BROOD = 24  # children in a generation, for each of the first few candidates wanted
+OPENING_DRAWS = 8  # for each candidate before the first fit
 GENERATIONS = 7  # twice as many found hardly better networks
 SAFE_RISK, RISK_PENALTY = 0.3, 10.0  # a chance of failure that is put up with; deviations for each unit more
 
@@ -26,7 +28,7 @@ SAFE_RISK, RISK_PENALTY = 0.3, 10.0  # a chance of failure that is put up with; 
 @dataclass(frozen=True)
 class Henas:
     batch: ClassVar[int] = 4
-    initial: int = 4  # random candidates before the first fit
+    initial: int = 4  # candidates before the first fit
     exploration: float = 2.0  # β in mean + β·deviation
     pareto: bool = False  # improve the whole front of score against cost
 
@@ -41,7 +43,7 @@ class Henas:
             )
         memory = history.memory
         if len(history.measured) < self.initial:
-            return Plan(at_random(region, history, count, generator), memory)
+            return Plan(self._opening(region, history, count, generator), memory)
         newcomers = region.draw(count, generator, history.taken)
         if not newcomers:
             return Plan([], memory)
@@ -93,6 +95,14 @@ class Henas:
                 "population": [point.code for point in survivors],
             },
         )
+
+    def _opening(
+        self, region: Region, history: History, count: int, generator: np.random.Generator
+    ) -> list[Proposal]:
+        """The largest of some random candidates. Most that fit a limit leave much of it unused."""
+        drawn = region.draw(count if self.pareto else OPENING_DRAWS * count, generator, history.taken)
+        guesses = first_guess(Features(region.space, drawn)(drawn)) if drawn else np.zeros(0)
+        return [Proposal(drawn[index]) for index in np.argsort(-guesses, kind="stable")[:count]]
 
     def _rows(self, history: History, generator: np.random.Generator) -> np.ndarray:
         """The results to learn from, best first. Of too many: the best half, and the rest at random."""
