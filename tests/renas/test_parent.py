@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from netwright.networks import wires
+from netwright.networks import norm, wires
 from netwright.networks.mobile import channels_last
 from netwright.renas.parent import Duel, ParentNet
 from netwright.renas.plan import WiringPlan
@@ -23,6 +23,7 @@ def layout(request, monkeypatch):
     if request.param == "block by block":
         for name in "FEWEST_CHANNELS", "FEWEST_VALUES", "GROUP":
             monkeypatch.setattr(wires, name, 1)
+        monkeypatch.setattr(norm, "FEWEST_VALUES", 1)
 
 
 def make(blocks, dtype=torch.float64):

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from netwright.networks.depthwise import Convolution
+from netwright.networks.norm import BatchNorm
 from netwright.spaces.mobile import Activation, Block, Gate, MobileArchitecture
 
 ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
@@ -82,7 +83,7 @@ class ConvNorm(nn.Module):
     def __init__(self, conv: Convolution, activation: Activation | None = None) -> None:
         super().__init__()
         self.conv = conv
-        self.norm: nn.BatchNorm2d | None = nn.BatchNorm2d(conv.out_channels)
+        self.norm: nn.BatchNorm2d | None = BatchNorm(conv.out_channels)
         self.activation = activation
 
     def forward(self, features: Tensor) -> Tensor:

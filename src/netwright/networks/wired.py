@@ -1,15 +1,14 @@
 """The plain network that a wired architecture describes."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from netwright.networks.depthwise import Convolution, convolve
 from netwright.networks.mobile import ConvNorm, Standardise, pool
+from netwright.networks.norm import BatchNorm
 from netwright.networks.wires import Parts, Wires, joined, shares
 from netwright.spaces.wired import OPERATIONS, STEM_KERNEL, Dag, Node, WiredArchitecture
 
@@ -30,7 +29,7 @@ class Operation(nn.Module):
         self.conv = Convolution(
             inputs, node.outputs, *((1, 1) if separable else (kernel, stride)), node.groups
         )
-        self.norm = nn.BatchNorm2d(node.outputs, affine=affine)
+        self.norm = BatchNorm(node.outputs, affine=affine)
 
     def forward(self, features: Tensor) -> Tensor:
         features = features.relu_()
@@ -49,14 +48,8 @@ class Operation(nn.Module):
     def in_parts(self, parts: Parts, weights: Sequence[Tensor] = ()) -> Parts:
         """The same as `forward`, with other `weights` if given."""
         weights, norm = weights or [each for each in self.parameters() if each.ndim > 1], self.norm
-        held = shares([norm.running_mean, norm.running_var, norm.weight, norm.bias, *weights], len(parts))
-        normalise = partial(
-            functional.batch_norm, training=self.training, momentum=norm.momentum or 0, eps=norm.eps
-        )
-        return [
-            normalise(self.convolved(part.relu_(), own), mean, variance, scale, shift)
-            for part, (mean, variance, scale, shift, *own) in zip(parts, held, strict=True)
-        ]
+        each = zip(parts, shares(weights, len(parts)), shares(norm.tensors(), len(parts)), strict=True)
+        return [norm.with_tensors(self.convolved(part.relu_(), own), held) for part, own, held in each]
 
 
 class WiredDag(nn.Module):

@@ -7,6 +7,7 @@ A node's maps travel as `parts`: channels_last tensors with equal shares of its 
 is a part, which is its row as it lies and stays in the cache. A GPU does better with one part for the node.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
@@ -17,6 +18,7 @@ from torch.autograd.function import once_differentiable
 
 Parts = Sequence[Tensor]
 FEWEST_CHANNELS, FEWEST_VALUES = 8, 1 << 15  # of a block that is worth a call of its own
+SLICES = 32
 GROUP = 4  # nodes whose distant links are one product, which costs little more than one node's
 
 
@@ -79,6 +81,12 @@ class Wires:
         """The gradient, once those of all later nodes' inputs are in the buffer."""
         return self.parts(self._linked(node, backward=True), whole=node == 0)
 
+    def of_leaving(self, node: int) -> Tensor:
+        """The gradient of the links from the node. In slices, which threads can share out."""
+        rows = self.rows[node]
+        slices = self.buffer.unflatten(1, (math.gcd(self.buffer.shape[1], SLICES), -1)).transpose(0, 1)
+        return (slices[:, rows.stop :] @ slices[:, rows].mT).sum(0)
+
     def _linked(self, node: int, backward: bool) -> Tensor:
         """The weighted sum of the rows before the node's or, going backward, of those after them."""
         gamma, rows, first = self.gamma.T if backward else self.gamma, self.rows[node], node - node % GROUP
@@ -118,6 +126,5 @@ class _Exchange(torch.autograd.Function):
         if wires is None:
             raise RuntimeError("A wired network's pass can be differentiated only once: run it again.")
         wires.write(node + 1, gradients)
-        rows = wires.rows[node]
-        of_leaving = wires.buffer[rows.stop :] @ wires.buffer[rows].T if context.needs_input_grad[0] else None
+        of_leaving = wires.of_leaving(node) if context.needs_input_grad[0] else None
         return of_leaving, None, None, *wires.of_output(node)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from netwright.networks import norm as batch_norm
 from netwright.networks.wired import Frame, Operation, initial_gamma
 from netwright.networks.wires import Parts, Wires, joined, shares
 from netwright.spaces.wired import OPERATIONS, Node, WiredArchitecture
@@ -70,12 +71,11 @@ class _LeanOperation(torch.autograd.Function):
         """`tensors` are the parts of the input, then the weights."""
         parts, weights, norm = tensors[: visit.count], tensors[visit.count :], visit.operation.norm
         outputs, scales = [], []
-        held = shares([norm.running_mean, norm.running_var, *weights], visit.count)
-        for part, (mean, variance, *own) in zip(parts, held, strict=True):
+        for part, own, held in zip(
+            parts, shares(weights, visit.count), shares(norm.tensors(), visit.count), strict=True
+        ):
             part = visit.operation.convolved(part.relu_(), own)
-            part, _, scale = torch.native_batch_norm(
-                part, None, None, mean, variance, True, norm.momentum or 0, norm.eps
-            )
+            part, _, scale = batch_norm.normalised(part, held, norm.momentum or 0, norm.eps)
             outputs.append(part)
             scales.append(scale)
         context.visit = visit
@@ -94,12 +94,11 @@ class _LeanOperation(torch.autograd.Function):
             if visit.rival:
                 rival, weights = visit.rival
                 other = rival.convolved(inputs, shares(weights, visit.count)[at])
-                other = functional.batch_norm(other, None, None, training=True, eps=rival.norm.eps)
+                other = batch_norm.normalised(other, (None,) * 4, 0, rival.norm.eps)[0]
                 of_gate.append(torch.stack([_dot(gradient, output), _dot(gradient, other)]))
             scale, *weights = held[at]
-            standard = torch.zeros_like(scale), torch.ones_like(scale)
-            gradient = torch.ops.aten.native_batch_norm_backward(
-                gradient, output, scale, None, None, *standard, True, 0.0, [True, False, False]
+            gradient = batch_norm.gradients(
+                gradient, output, scale, torch.zeros_like(scale), torch.ones_like(scale)
             )[0]
             found.append(_backward(visit.operation, gradient, inputs, weights, trained))
         of_parts, *of_shares = zip(*found, strict=True)
