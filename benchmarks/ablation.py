@@ -16,6 +16,7 @@ from search_problems import MEASURED, Measured, Results, load_problem, mean_and_
 from netwright.studies.paper import PaperHenas
 
 ROUNDS, ROUND, DRAWN, UNCERTAIN = 4, 100, 300, 10
+LONGEST = 50  # evaluations that henas gets to catch up, as in search.py, whose runs these are
 SURROGATES = {
     "Proposed": {},
     "Without one-hot": {"one_hot": False},
@@ -74,6 +75,16 @@ def main() -> None:
         [name, *(mean_and_error(cells[name, column], digits) for column in header[1:])] for name in variants
     ]
     print_table(header, rows)
+    if arguments.part == "search":
+        curves = [
+            results.get(f"ofa-limited/henas/{seed}", problem.search, "henas", seed, LONGEST)
+            for seed in range(20)
+        ]
+        level = np.flatnonzero(np.mean(curves, axis=0) <= np.mean(cells["Proposed", header[1]]))
+        print(
+            "\nEvaluations after which henas has as little regret:",
+            level[0] + 1 if level.size else f"over {LONGEST}",
+        )
 
 
 if __name__ == "__main__":

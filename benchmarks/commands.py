@@ -17,6 +17,13 @@ import time
 from pathlib import Path
 
 QUICK_SECONDS = 1.5
+DECODE = """
+import sys
+from netwright.export.runtime import Classifier, load_prepared
+model = Classifier(sys.argv[1])
+for file in sys.argv[2:]:
+    load_prepared(file, model.size, model.crop_fraction)
+"""
 
 
 def seconds(words, cache):
@@ -46,6 +53,12 @@ def main():
         }
         work = {name: ["-m", "netwright", *words] for name, words in commands.items()}
         work["nw.load"] = ["-c", "import sys, netwright; netwright.load(sys.argv[1])", run]
+        work["decoding those 10,000 alone, on one core"] = [
+            "-c",
+            DECODE,
+            run,
+            *commands["predict, 10,000 images"][2:],
+        ]
         work["import torch, for comparison"] = ["-c", "import torch"]
         work["a first Study.ask"] = ["-c", "import netwright as nw; nw.Study(nw.Space({'a': [1, 2]})).ask()"]
         print("| Work | Seconds |\n|---|---|")

@@ -31,13 +31,12 @@ def main() -> None:
     parser.add_argument("--problems", nargs="+", default=PROBLEMS, choices=PROBLEMS)
     parser.add_argument("--methods", nargs="+", default=["henas", *PEERS], choices=["henas", *PEERS])
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--tpe-seeds", type=int, default=20)
-    parser.add_argument("--gp-seeds", type=int, default=5)
+    parser.add_argument("--slow-seeds", type=int, default=5, help="for Optuna GP on the predictor")
     arguments = parser.parse_args()
-    seeds = {"optuna-tpe": arguments.tpe_seeds, "optuna-gp": arguments.gp_seeds}
     results, rows = Results(arguments.cache), []
     for name in arguments.problems:
         problem = load_problem(name, arguments.tables, results)
+        seeds = {"optuna-gp": arguments.slow_seeds} if problem.noise else {}
         curves = {
             method: [
                 results.get(f"{name}/{method}/{seed}", run, problem, method, seed)

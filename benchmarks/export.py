@@ -1,18 +1,14 @@
-"""What deploying costs: the time to export, what int8 loses, and the speed of `netwright predict`.
+"""What deploying costs: the time to export, and what int8 loses.
 
 The networks are pretrained ones with a classifier fitted to DATA, a folder of class folders. Times are CPU
 seconds, so that they do not depend on the number of cores.
 
-    python benchmarks/predict.py DATA [--only export | int8 | predict]
+    python benchmarks/export.py DATA [--only export | int8]
 """
 
 import argparse
-import itertools
 import logging
 import os
-import resource
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -22,7 +18,6 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from netwright.data.dataset import open_dataset
-from netwright.data.images import load_prepared
 from netwright.export.int8 import CALIBRATION_IMAGES, export_int8
 from netwright.export.latency import cpu_name, measure_latency
 from netwright.export.onnx import export_onnx
@@ -32,7 +27,6 @@ from netwright.networks.weights import load_pretrained
 SIZES = {"mobilenetv3-small": 128, "mobilenetv3-large": 96}
 CROP_FRACTION = 0.875
 FITTED_IMAGES = 600
-PREDICT = "import typer; from netwright.cli.predict import predict; typer.run(predict)"
 
 
 def cpu_seconds(work):
@@ -86,21 +80,6 @@ def compare_int8(source, calibration, images, labels):
         )
 
 
-def time_predict(path, names, size):
-    decoding = cpu_seconds(lambda: [load_prepared(name, size, CROP_FRACTION) for name in names[:500]])
-    print(f"  decoding alone: {decoding / len(names[:500]) * 1000:.2f} ms an image")
-    for count in (1, 10_000):
-        command = [sys.executable, "-c", PREDICT, path, *itertools.islice(itertools.cycle(names), count)]
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        started = time.monotonic()
-        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-        print(
-            f"  predict, {count:,} images: {seconds:.2f} s ({time.monotonic() - started:.2f} s by the clock)"
-        )
-
-
 def measure(name, size, dataset, path, parts):
     rows = np.random.default_rng(0).permutation(dataset.train)[:FITTED_IMAGES]
     images = dataset.prepared(rows, size, CROP_FRACTION)
@@ -115,12 +94,10 @@ def measure(name, size, dataset, path, parts):
     if "int8" in parts:
         test = dataset.prepared(dataset.test, size, CROP_FRACTION)
         compare_int8(path, images[:CALIBRATION_IMAGES], test, dataset.labels[dataset.test])
-    if "predict" in parts and name == next(iter(SIZES)):
-        time_predict(path, dataset.names, size)
 
 
 def main():
-    parts = ["export", "int8", "predict"]
+    parts = ["export", "int8"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data")
     parser.add_argument("--only", choices=parts)
