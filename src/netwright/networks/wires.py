@@ -96,7 +96,7 @@ class Wires:
             if backward
             else (slice(group.start, rows.start), slice(group.start), slice(rows.start))
         )
-        if len(self.buffer[far]) <= group.stop - group.start or not self.buffer.is_cpu:
+        if len(self.buffer[far]) < GROUP * (rows.stop - rows.start) or not self.buffer.is_cpu:
             self._distant.pop(backward, None)
             return gamma[rows, every] @ self.buffer[every]
         if backward not in self._distant or self._distant[backward][0] != group:

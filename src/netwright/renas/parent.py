@@ -43,20 +43,29 @@ def _backward(
     operation: Operation, gradient: Tensor, inputs: Tensor, weights: Sequence[Tensor], trained: bool
 ) -> list[Any]:
     """Through one part's convolutions and ReLU: the gradient of its input, then those of its weights."""
-    leaves = [inputs.requires_grad_(), *(each.detach().requires_grad_(trained) for each in weights[:-1])]
-    with torch.enable_grad():
-        filtered = operation.filtered(inputs, leaves[1:])
-    conv, groups = operation.conv, inputs.shape[1] // weights[-1].shape[1]
-    layout = conv.stride, conv.padding, [1, 1], False, [0, 0], groups
-    gradient, of_conv, _ = torch.ops.aten.convolution_backward(
-        gradient, filtered, weights[-1], None, *layout, [True, trained, False]
-    )
-    of_depthwise: Sequence[Tensor | None] = []
-    if operation.depthwise is not None:
-        gradient, *found = torch.autograd.grad(filtered, leaves[: 1 + trained], gradient)
-        of_depthwise = found or [None]
-    gradient = torch.ops.aten.threshold_backward(gradient, inputs, 0, grad_input=gradient)
-    return [gradient, *of_depthwise, of_conv]
+
+    def through(conv: nn.Conv2d, gradient: Tensor, inputs: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+        layout = conv.stride, conv.padding, [1, 1], False, [0, 0], inputs.shape[1] // weight.shape[1]
+        return torch.ops.aten.convolution_backward(
+            gradient, inputs, weight, None, *layout, [True, trained, False]
+        )[:2]
+
+    if operation.depthwise is None:
+        gradient, *of_weights = through(operation.conv, gradient, inputs, weights[0])
+    elif trained:  # by autograd, which knows the fast way to a large depthwise kernel's gradient
+        leaves = inputs.requires_grad_(), weights[0].detach().requires_grad_()
+        with torch.enable_grad():
+            filtered = operation.filtered(inputs, leaves[1:])
+        gradient, of_mixing = through(operation.conv, gradient, filtered, weights[1])
+        gradient, *of_weights = *torch.autograd.grad(filtered, leaves, gradient), of_mixing
+    else:  # only the shape of the depthwise convolution's output matters
+        shape = len(inputs), inputs.shape[1], *gradient.shape[2:]
+        filtered = torch.empty(
+            shape, dtype=inputs.dtype, device=inputs.device, memory_format=torch.channels_last
+        )
+        gradient, of_mixing = through(operation.conv, gradient, filtered, weights[1])
+        gradient, *of_weights = *through(operation.depthwise, gradient, inputs, weights[0]), of_mixing
+    return [torch.ops.aten.threshold_backward(gradient, inputs, 0, grad_input=gradient), *of_weights]
 
 
 class _LeanOperation(torch.autograd.Function):
