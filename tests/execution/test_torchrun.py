@@ -34,6 +34,7 @@ wired = nw.search(data, out=f"{out}/wired", method="renas", max_madds="300k", ep
 options = {"trees": 2, "population": 8, "generations": 5, "resolutions": 32, "supernet_epochs": 1}
 brief = {"weights": "none", "evaluations": 4, "epochs": 1, "options": options}
 nw.search(data, out=f"{out}/paper", method="henas-paper", **brief)
+nw.search(data, out=f"{out}/carved", max_madds="1.5M", evaluations=1, epochs=1)
 with open(f"{out}/{os.environ['RANK']}.json", "w") as file:
     json.dump([notes, wired.test_accuracy], file)
 """
@@ -64,10 +65,10 @@ def test_two_ranks_train_as_one_process_does_with_each_batch_in_two_pieces(photo
     assert max((two[name] - whole[name]).abs().max() for name in two) > 3e-3
 
 
-def test_the_ranks_stay_in_step_through_the_wiring_search_and_the_supernet(tmp_path):
+def test_the_ranks_stay_in_step_through_every_kind_of_training(tmp_path):
     (script := tmp_path / "script.py").write_text(SCRIPT)
     torchrun(script, write_photos(tmp_path / "few", count=12), tmp_path)
     first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2))
     assert first == second
-    kinds = "Alternation", "Objective", "Sandwich", "Objective"
+    kinds = "Alternation", "Objective", "Sandwich", "Objective", "Objective", "Distillation"
     assert [note[:3] for note in first[0]] == [[kind, 2, True] for kind in kinds]

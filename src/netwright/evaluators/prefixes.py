@@ -7,7 +7,7 @@ Whatever is forgotten is computed again to the last digit, so no score depends o
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -64,6 +64,8 @@ class Runner:
     resolution: int
     prefixes: dict[int, Hashable]
     memo: Memo
+    # What is being worked from, in case other threads push it out of the memo meanwhile.
+    _held: dict[Images, tuple[int, Tensor]] = field(default_factory=dict)
 
     def features(self, blocks: int, images: Images, count: int, known: Tensor | None = None) -> Tensor:
         """The output of the first `blocks` blocks for the first `count` images, which extends `known`."""
@@ -76,8 +78,10 @@ class Runner:
         return apply_chunked(lambda chunk: pool(head(chunk)), features, growth(head))
 
     def _shared(self, blocks: int, images: Images) -> Tensor:
-        compute = partial(self._computed, blocks, images, len(images), None)
-        return self.memo.get((self.prefixes[blocks], images), compute)
+        if images not in self._held or self._held[images][0] != blocks:
+            compute = partial(self._computed, blocks, images, len(images), None)
+            self._held[images] = blocks, self.memo.get((self.prefixes[blocks], images), compute)
+        return self._held[images][1]
 
     def _computed(self, blocks: int, images: Images, count: int, known: Tensor | None) -> Tensor:
         model, parts = self.model, [] if known is None else [known]
