@@ -26,10 +26,12 @@ for file in sys.argv[2:]:
 """
 
 
-def seconds(words, cache):
-    start, environment = time.perf_counter(), os.environ | {"NETWRIGHT_CACHE": cache}
-    subprocess.run([sys.executable, *map(str, words)], env=environment, check=True, capture_output=True)
-    return time.perf_counter() - start
+def seconds(words):
+    """With nothing decoded beforehand."""
+    with tempfile.TemporaryDirectory() as cache:
+        start, environment = time.perf_counter(), os.environ | {"NETWRIGHT_CACHE": cache}
+        subprocess.run([sys.executable, *map(str, words)], env=environment, check=True, capture_output=True)
+        return time.perf_counter() - start
 
 
 def main():
@@ -45,7 +47,6 @@ def main():
             "predict, 10,000 images": ["predict", run, *itertools.islice(itertools.cycle(files), 10_000)],
             f"evaluate, {len(files):,} images": ["evaluate", run, arguments.photos],
             f"check, {len(files):,} images": ["check", arguments.photos],
-            "check, the same again": ["check", arguments.photos],
             f"check, {arguments.large.name}": ["check", arguments.large],
             "cost": ["cost", run / "architecture.json"],
             "report": ["report", run],
@@ -63,8 +64,8 @@ def main():
         work["a first Study.ask"] = ["-c", "import netwright as nw; nw.Study(nw.Space({'a': [1, 2]})).ask()"]
         print("| Work | Seconds |\n|---|---|")
         for name, words in work.items():
-            times = [seconds(words, scratch)]
-            times += [seconds(words, scratch) for _ in range(4 if times[0] < QUICK_SECONDS else 0)]
+            times = [seconds(words)]
+            times += [seconds(words) for _ in range(4 if times[0] < QUICK_SECONDS else 0)]
             print(f"| {name} | {statistics.median(times):.2f} |", flush=True)
 
 

@@ -95,7 +95,7 @@ def main():
     parser.add_argument("tables", type=Path, nargs="?")
     parser.add_argument("--evaluations", type=int, default=24, help="for the ray part")
     parser.add_argument("--seconds", type=float, nargs="+", default=[1, 60])
-    parser.add_argument("--round-trip", type=float, default=1, help="milliseconds, from the ray part")
+    parser.add_argument("--round-trip", type=float, default=1.1, help="milliseconds, from the ray part")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--cache", type=Path, default=Path("search.jsonl"))
     arguments = parser.parse_args()
