@@ -1,6 +1,6 @@
 """One whole ReNAS run with default settings: its test accuracy, cost and time.
 
-    python benchmarks/renas_cifar10.py cifar10 --out runs/cifar10              about an hour on two cores
+    python benchmarks/renas_cifar10.py cifar10 --out runs/cifar10              100 minutes on one core
     python benchmarks/renas_cifar10.py cifar10 --out runs/paper --paper        the paper's setting, for a GPU
 
 DATA is anything that `netwright search` reads. The same command resumes, and then times only the rest.

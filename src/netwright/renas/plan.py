@@ -168,7 +168,7 @@ def _maps(resolution: int | None, native_side: int) -> list[Maps]:
 
 
 def _default_epochs(train_images: int, gpu: bool) -> int:
-    """More images need fewer passes. At 30M on two cores: 2,000 photos take 20 minutes, CIFAR-10 an hour."""
+    """More images need fewer passes. At 30M on one core: 2,000 photos take 30 minutes, CIFAR-10 100."""
     epochs = 13 * (45_000 / train_images) ** 0.6 * (6 if gpu else 1)
     return max(4, min(300 if gpu else 150, round(epochs)))
 
