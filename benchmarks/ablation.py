@@ -3,17 +3,20 @@
     python benchmarks/ablation.py TABLES surrogate    Table IV, on the two measured OFA tables
     python benchmarks/ablation.py TABLES search       Table V, on the OFA predictor with noise
 
-With the paper's 3,000 trees one search takes minutes, so runs are cached.
+Runs are cached. The trees are grown as in ablation_trees.py, which is first checked against scikit-learn.
 """
 
 import argparse
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+from ablation_trees import QuickTrees
 from scipy.stats import kendalltau
 from search_problems import MEASURED, Measured, Results, load_problem, mean_and_error, print_table
 
 from netwright.studies.paper import PaperHenas
+from netwright.surrogates.boosted import BoostedTrees
 
 ROUNDS, ROUND, DRAWN, UNCERTAIN = 4, 100, 300, 10
 LONGEST = 50  # evaluations that henas gets to catch up, as in search.py, whose runs these are
@@ -43,14 +46,26 @@ def surrogate_tau(data: Measured, method: PaperHenas, seed: int) -> float:
     return kendalltau(fit(train)(data.at(test))[0], data.scores[test])[0]
 
 
+def require_same_trees(data: Measured) -> None:
+    """On a few trees, since the two part ways at the first tie between splits."""
+    for one_hot in True, False:
+        rows = PaperHenas(one_hot=one_hot).encode(data.space, data.points[:400])
+        quick, plain = (
+            kind(rows, data.scores[:400], 20, 0).predict(rows) for kind in (QuickTrees, BoostedTrees)
+        )
+        np.testing.assert_allclose(quick, plain, atol=1e-6)
+
+
+@mock.patch("netwright.studies.paper.BoostedTrees", QuickTrees)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", type=Path)
     parser.add_argument("part", choices=["surrogate", "search"])
     parser.add_argument("--cache", type=Path, default=Path("search.jsonl"))
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--trees", type=int, default=PaperHenas.trees)
     arguments = parser.parse_args()
+    require_same_trees(Measured.read(arguments.tables / MEASURED[0]))
     results, trees = Results(arguments.cache), arguments.trees
     if arguments.part == "surrogate":
         tables = {file: Measured.read(arguments.tables / file) for file in MEASURED}
