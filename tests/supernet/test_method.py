@@ -137,11 +137,12 @@ def test_the_papers_budget_gives_the_papers_schedule():
 
 
 def test_resolutions_are_the_papers_unless_the_images_or_the_budget_are_small():
-    def fitting(side, madds=None):
-        return fitting_resolutions(SimpleNamespace(native_side=side), Subnets(5), Limits(madds))
+    def fitting(side, madds=None, gpu=True):
+        return fitting_resolutions(SimpleNamespace(native_side=side), Subnets(5), Limits(madds), gpu)
 
     assert fitting(32) == fitting(160, 250e6) == list(RESOLUTIONS)
     assert fitting(8) == [48, 52, 56, 60, 64] and fitting(160, 30e6)[0] == 64 and fitting(160, 4e6)[0] == 32
+    assert fitting(160, gpu=False) == list(RESOLUTIONS) and fitting(160, 30e6, gpu=False)[-1] == 64
 
 
 def test_resolutions_as_users_write_them():

@@ -87,15 +87,18 @@ def read_resolutions(value: Any) -> list[int]:
     )
 
 
-def fitting_resolutions(data: Survey, subnets: Subnets, limits: Limits) -> list[int]:
-    """The paper's range, lowered until the images justify it and a middling subnet fits at its low end."""
+def fitting_resolutions(data: Survey, subnets: Subnets, limits: Limits, gpu: bool) -> list[int]:
+    """The paper's range, lowered until the images justify it and a middling subnet fits at its low end.
+
+    On a CPU it must fit at the high end, which nearly halves the cost of training the supernet.
+    """
     largest = defaults.largest_resolution(data)
     highest = RESOLUTIONS[-1] if largest == LARGEST_RESOLUTION else largest
     middling = subnets.choose(median_low)
     timed = replace(limits, params=None)  # resolution costs no parameters
     for top in range(highest, SMALLEST_RESOLUTION, -STEP):
         low = max(SMALLEST_RESOLUTION, STEP * math.ceil(top * RESOLUTIONS[0] / RESOLUTIONS[-1] / STEP))
-        if low == SMALLEST_RESOLUTION or timed.load(replace(middling, resolution=low)) <= 1:
+        if low == SMALLEST_RESOLUTION or timed.load(replace(middling, resolution=low if gpu else top)) <= 1:
             break
     return list(range(low, top + 1, STEP))
 
@@ -177,7 +180,7 @@ class Paper:
         if "resolutions" in details:
             resolutions = read_resolutions(details.pop("resolutions"))
         else:
-            resolutions = fitting_resolutions(data, subnets, limits)
+            resolutions = fitting_resolutions(data, subnets, limits, gpu)
         smallest = [replace(subnets.choose(min), resolution=each) for each in resolutions]
         limits.require_room(smallest[0])
         resolutions = [each.resolution for each in smallest if limits.load(each) <= 1]
