@@ -9,6 +9,7 @@ import copy
 import sys
 import time
 from functools import partial
+from unittest import mock
 
 import torch
 
@@ -21,6 +22,7 @@ from netwright.networks.weights import load_pretrained
 from netwright.renas.derive import random_architecture
 from netwright.renas.plan import plan_wiring
 from netwright.spaces.carved import CarvedSpace
+from netwright.training import replay
 from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import Augmentation, Images, to_unit
 from netwright.training.fit import fit
@@ -33,6 +35,20 @@ CPU, RESOLUTION = torch.device("cpu"), 128
 def moved(model, device):
     channels_last(model := copy.deepcopy(model), device)
     return model
+
+
+def report(name, sides, tolerance):
+    """One row of a table, and whether the two sides agree."""
+    results, times = [], []
+    for run in sides:
+        run()  # the first call chooses kernels
+        started = time.perf_counter()
+        results.append(run().cpu())
+        times.append(time.perf_counter() - started)
+    difference = float((results[1] - results[0]).norm() / results[0].norm())
+    verdict = "" if difference < tolerance else ", too large"
+    print(f"| {name} | {times[0]:.3f} s | {times[1]:.3f} s | {difference:.1e}{verdict} |", flush=True)
+    return not verdict
 
 
 def main(source: str) -> bool:
@@ -82,19 +98,15 @@ def main(source: str) -> bool:
         "Losses of 2 epochs of a wired network": (partial(tune, wired, Recipe(2, 0.01, "sgd")), 0.03),
     }
     print(f"| Work | CPU, {torch.get_num_threads()} threads | {torch.cuda.get_device_name()} | Difference |")
-    passed = True
-    for name, (prepare, tolerance) in work.items():
-        results, times = [], []
-        for device in CPU, gpu:
-            (run := prepare(device))()  # the first call chooses kernels
-            started = time.perf_counter()
-            results.append(run().cpu())
-            times.append(time.perf_counter() - started)
-        difference = float((results[1] - results[0]).norm() / results[0].norm())
-        passed &= (agrees := difference < tolerance)
-        verdict = "" if agrees else ", too large"
-        print(f"| {name} | {times[0]:.3f} s | {times[1]:.3f} s | {difference:.1e}{verdict} |", flush=True)
-    return passed
+    passed = [report(name, map(prepare, (CPU, gpu)), limit) for name, (prepare, limit) in work.items()]
+    print("\n| Losses of 20 epochs on the GPU | Plain | With CUDA graphs | Difference |")
+    for name, run in {
+        "Fine-tuning": tune(adapted, Recipe(20, 2e-4, grows=True), gpu),
+        "A wired network": tune(wired, Recipe(20, 0.01, "sgd"), gpu),
+    }.items():
+        plain = mock.patch.object(replay, "repays", lambda *facts: False)(run)
+        passed.append(report(name, (plain, run), 0.03))
+    return all(passed)
 
 
 if __name__ == "__main__":

@@ -76,6 +76,16 @@ def test_out_of_memory_splits_the_batch_and_keeps_the_update():
     torch.testing.assert_close(models[0].state_dict(), models[1].state_dict())
 
 
+@pytest.mark.parametrize(
+    ("grows", "full", "wanted"), [(True, 132, [80, 96, 112, 128, 132]), (True, 40, [40]), (False, 132, [132])]
+)
+def test_images_grow_to_the_full_resolution_well_before_the_end(grows, full, wanted):
+    model, seen = build(TINY), []
+    model.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[-1]))
+    fit(model, TRAIN, Recipe(2, batch_size=10, grows=grows), resolution=full, seed=0, label="Training")
+    assert seen == sorted(seen) and sorted(set(seen)) == wanted and set(seen[-4:]) == {full}
+
+
 def test_divergence_is_an_error_and_not_a_model():
     with pytest.raises(NetwrightError, match="diverged"):
         train(build(TINY), Recipe(2, 1e30, "sgd"))

@@ -75,7 +75,9 @@ class Job:
         """`learning_rate` is for the smallest batch, and grows with the root of a larger one."""
         size = batch_size(len(self.train), self.device.type == "cuda")
         rate = learning_rate * math.sqrt(size / BATCH_SIZE)
-        return Recipe(epochs, rate, batch_size=size, augmentation=self.augmentation(tested=tested))
+        return Recipe(
+            epochs, rate, batch_size=size, grows=True, augmentation=self.augmentation(tested=tested)
+        )
 
     def test_mirroring(self, model: nn.Module, resolution: int) -> None:
         """With a network that was trained on `augmentation(tested=False)`."""

@@ -38,6 +38,8 @@ class WiringResult:
 class Alternation(Objective):
     """Each step of `fit` trains one sampled path, and is followed by a step on α with held-out images."""
 
+    samples = True
+
     def __init__(self, parent: ParentNet, plan: WiringPlan, device: torch.device) -> None:
         self.parent, self.budget = parent.to(device), Budget(plan, device)
         self.optimizer = torch.optim.Adam([parent.alpha], ALPHA_RATE, betas=(0.0, 0.999))
@@ -55,7 +57,8 @@ class Alternation(Objective):
         return functional.cross_entropy(logits, batch.labels, label_smoothing=self.label_smoothing)
 
     def losses(self, model: nn.Module, batch: Batch) -> Iterator[Tensor]:
-        yield self._loss(batch, self.parent.alpha.detach().softmax(1).multinomial(1).flatten().tolist())
+        shares = self.parent.alpha.detach().cpu().softmax(1)  # the CPU has to know the path, to launch it
+        yield self._loss(batch, shares.multinomial(1).flatten().tolist())
 
     def after_step(self, trainer: Trainer, step: int) -> None:
         if step >= WARMUP * trainer.steps - 0.5:

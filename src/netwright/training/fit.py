@@ -1,7 +1,7 @@
 """The one training loop. What differs between its uses is an `Objective`."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,11 @@ from netwright.errors import NetwrightError
 from netwright.networks.mobile import channels_last
 from netwright.progress import progress
 from netwright.seeds import derive_seed
+from netwright.training import replay
 from netwright.training.batches import Batch, Images, to_unit
 from netwright.training.checkpoint import Part, load_checkpoint, save_checkpoint
 from netwright.training.hardware import has_bfloat16
-from netwright.training.recipe import Recipe, learning_rate_at, make_optimizer
+from netwright.training.recipe import Recipe, learning_rate_at, make_optimizer, resolution_at
 from netwright.training.team import ALONE, Team
 
 CHECKPOINT_SECONDS = 120  # bounds the work that a kill loses inside a long epoch
@@ -34,6 +35,7 @@ class Objective:
     """Cross-entropy against the labels. Subclasses add teachers, subnets or further steps."""
 
     label_smoothing = 0.1
+    samples = False  # whether steps take different paths through the model
 
     def losses(self, model: nn.Module, batch: Batch) -> Iterator[Tensor]:
         """Each is differentiated before the next is asked for, so only one graph lives at a time."""
@@ -100,16 +102,21 @@ class Trainer:
         """Take the remaining steps, and give each one's loss."""
         train, recipe, seed = self.train, self.recipe, self.seed
         trained = [each for group in self.optimizer.param_groups for each in group["params"]]
+        differentiate: Callable[[Batch, float], Tensor] = self._differentiate
+        if not self.objective.samples and replay.repays(train.device, self.steps - self.first):
+            differentiate = replay.Replay(differentiate, trained)
         for step in range(self.first, self.steps):
             epoch, position = divmod(step, self.per_epoch)
             if position == 0 or step == self.first:
                 self.model.train()
                 shuffler = torch.Generator().manual_seed(derive_seed(seed, "order", epoch))
                 order = torch.randperm(len(train), generator=shuffler).tensor_split(self.per_epoch)
+            resolution = resolution_at(recipe, self.resolution, step, self.steps)
             batch = train.batch(
-                order[position], self.resolution, recipe.augmentation, derive_seed(seed, "crop", step)
+                order[position], resolution, recipe.augmentation, derive_seed(seed, "crop", step)
             )
-            loss = self._differentiate(*self.team.part(batch), derive_seed(seed, "step", step))
+            torch.manual_seed(derive_seed(seed, "step", step))
+            loss = differentiate(*self.team.part(batch))
             # One seed gives every process the same sampled path, and so the same parameters with a gradient.
             self.team.add_up([loss, *(each.grad for each in trained if each.grad is not None)])
             if recipe.clip:
@@ -120,13 +127,14 @@ class Trainer:
             self.objective.after_step(self, step)
             yield loss
 
-    def _differentiate(self, batch: Batch, weight: float, seed: int) -> Tensor:
+    def _differentiate(self, batch: Batch, weight: float) -> Tensor:
+        drawn = torch.get_rng_state()
         while True:
             self.optimizer.zero_grad()
             total = torch.zeros((), device=batch.labels.device)
             try:
                 for piece in batch.split(self.pieces):
-                    torch.manual_seed(seed)
+                    torch.set_rng_state(drawn)
                     with mixed_precision(total.device):
                         for loss in self.objective.losses(self.model, piece):
                             share = loss * (weight * len(piece.labels) / len(batch.labels))

@@ -10,6 +10,9 @@ from torch import nn
 from netwright.training.batches import Augmentation
 from netwright.training.muon import Muon
 
+FIRST_SHARE, GROWING_SHARE = 0.6, 0.8  # of the resolution at the start; of the steps in which it grows
+SMALLEST_GROWING, GROWTH_STEP = 64, 16  # pixels
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -22,6 +25,7 @@ class Recipe:
     weight_decay: float = 0.02
     warmup: float = 0.1  # share of the steps
     clip: float | None = None  # largest norm of the gradient
+    grows: bool = False  # whether early steps see smaller images
     augmentation: Augmentation = field(default_factory=Augmentation)
 
 
@@ -43,3 +47,12 @@ def learning_rate_at(recipe: Recipe, step: int, steps: int) -> float:
     if step < warm:
         return recipe.learning_rate * (step + 1) / warm
     return recipe.learning_rate * (1 + math.cos(math.pi * (step - warm) / (steps - warm))) / 2
+
+
+def resolution_at(recipe: Recipe, resolution: int, step: int, steps: int) -> int:
+    """The last steps are at the full resolution, which is what batch norm's statistics must describe."""
+    progress = (step + 1) / (GROWING_SHARE * steps)
+    if not recipe.grows or progress >= 1:
+        return resolution
+    wanted = resolution * (FIRST_SHARE + (1 - FIRST_SHARE) * progress)
+    return min(resolution, max(SMALLEST_GROWING, GROWTH_STEP * round(wanted / GROWTH_STEP)))
