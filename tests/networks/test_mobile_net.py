@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from photos import shape_images
+from photos import as_images, shape_images
 from safetensors.torch import load_file, save_file
 from torch.nn import functional
 
@@ -73,6 +73,14 @@ def test_a_thousand_class_checkpoint_serves_any_classes(small):
     model = with_new_classifier(small, 3, 64, train, seed=0)
     assert model.architecture == replace(SMALL.architecture, classes=3, resolution=64)
     assert (model(to_unit(next(unseen.centred(64)))).argmax(1) == unseen.labels).float().mean() > 0.9
+
+
+def test_the_pretrained_classifier_is_kept_only_for_its_own_classes(small):
+    pixels = next(shape_images(60).centred(64))
+    own = small(to_unit(pixels)).argmax(1).numpy()
+    for labels, kept in (own, True), ((own + 500) % 1000, False):
+        model = with_new_classifier(small, 1000, 64, as_images(pixels.permute(0, 2, 3, 1).numpy(), labels), 0)
+        assert torch.equal(model.classifier.weight, small.classifier.weight) == kept
 
 
 def test_local_files_load_like_the_download(small, tmp_path):
