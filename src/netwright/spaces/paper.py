@@ -20,6 +20,10 @@ STAGES: tuple[tuple[int, int, Activation, bool], ...] = (
     (112, 1, "hardswish", True),
     (160, 2, "hardswish", True),
 )
+_KERNEL_GENES, _EXPANSION_GENES = (
+    [[f"{kind}{index}.{slot}" for slot in range(SLOTS)] for index in range(len(STAGES))]
+    for kind in ("kernel", "expansion")
+)
 
 
 def _per_slot(name: str, values: Sequence[int], depths: Sequence[int]) -> list[Sequence[int]]:
@@ -56,6 +60,17 @@ def _stage(
     return stage(inputs, outputs, stride, activation, *blocks)
 
 
+def _subnet(
+    resolution: int, kernels: list[Sequence[int]], expansions: list[Sequence[int]], width: float, classes: int
+) -> MobileArchitecture:
+    stem = round_channels(16 * width)
+    stages = [_first_stage(stem)]
+    for index, used in enumerate(zip(map(tuple, kernels), map(tuple, expansions), strict=True)):
+        stages.append(_stage(index, stages[-1][-1].width, width, *used))
+    head, units = round_channels(960 * width), round_channels(1280 * width)
+    return MobileArchitecture(resolution, classes, stem, tuple(stages), head, units, hidden_bias=False)
+
+
 def from_ofa(
     resolution: int,
     depths: Sequence[int],
@@ -68,17 +83,8 @@ def from_ofa(
     """The subnet that Once-for-All calls {r, d, ks, e}."""
     if len(depths) != len(STAGES) or not all(1 <= depth <= SLOTS for depth in depths):
         raise NetwrightError(f"The depths are {list(depths)}: give {len(STAGES)} of them, each 1 to {SLOTS}.")
-    stem = round_channels(16 * width)
-    stages = [_first_stage(stem)]
-    used = zip(
-        _per_slot("kernels", kernels, depths), _per_slot("expansions", expansions, depths), strict=True
-    )
-    for index, (stage_kernels, stage_expansions) in enumerate(used):
-        stages.append(
-            _stage(index, stages[-1][-1].width, width, tuple(stage_kernels), tuple(stage_expansions))
-        )
-    head, units = round_channels(960 * width), round_channels(1280 * width)
-    return MobileArchitecture(resolution, classes, stem, tuple(stages), head, units, hidden_bias=False)
+    used = _per_slot("kernels", kernels, depths), _per_slot("expansions", expansions, depths)
+    return _subnet(resolution, *used, width, classes)
 
 
 @dataclass(frozen=True)
@@ -94,23 +100,20 @@ class PaperSpace:
         genes = {"resolution": self.resolutions}
         for index in range(len(STAGES)):
             genes[f"depth{index}"] = DEPTHS
-            for slot in range(SLOTS):
-                genes[f"kernel{index}.{slot}"] = KERNELS
-                genes[f"expansion{index}.{slot}"] = EXPANSIONS
+            for kernel, expansion in zip(_KERNEL_GENES[index], _EXPANSION_GENES[index], strict=True):
+                genes |= {kernel: KERNELS, expansion: EXPANSIONS}
         return genes
 
     def unused(self, candidate: Mapping[str, Any]) -> Iterator[str]:
         for index in range(len(STAGES)):
-            for slot in range(candidate[f"depth{index}"], SLOTS):
-                yield from (f"kernel{index}.{slot}", f"expansion{index}.{slot}")
+            depth = candidate[f"depth{index}"]
+            yield from _KERNEL_GENES[index][depth:] + _EXPANSION_GENES[index][depth:]
 
     def decode(self, candidate: Mapping[str, Any]) -> MobileArchitecture:
-        slots = [f"{index}.{slot}" for index in range(len(STAGES)) for slot in range(SLOTS)]
-        return from_ofa(
-            candidate["resolution"],
-            [candidate[f"depth{index}"] for index in range(len(STAGES))],
-            [candidate[f"kernel{slot}"] for slot in slots],
-            [candidate[f"expansion{slot}"] for slot in slots],
-            width=self.width,
-            classes=self.classes,
-        )
+        kernels: list[Sequence[int]] = []
+        expansions: list[Sequence[int]] = []
+        for index in range(len(STAGES)):
+            depth = candidate[f"depth{index}"]
+            kernels.append([candidate[name] for name in _KERNEL_GENES[index][:depth]])
+            expansions.append([candidate[name] for name in _EXPANSION_GENES[index][:depth]])
+        return _subnet(candidate["resolution"], kernels, expansions, self.width, self.classes)
