@@ -1,7 +1,6 @@
 """One whole ReNAS run with default settings: its test accuracy, cost and time.
 
     python benchmarks/renas_cifar10.py cifar10 --out runs/cifar10              100 minutes on one core
-    python benchmarks/renas_cifar10.py cifar10 --out runs/paper --paper        the paper's setting, for a GPU
 
 DATA is anything that `netwright search` reads. The same command resumes, and then times only the rest.
 """
@@ -21,8 +20,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--paper", action="store_true")
-    parser.add_argument("--max-madds", help="30M, or with --paper no limit but 4.2M parameters")
+    parser.add_argument("--max-madds", default="30M")
     parser.add_argument("--epochs", type=int)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
@@ -34,7 +32,6 @@ def main():
         epochs=arguments.epochs,
         out=arguments.out,
         seed=arguments.seed,
-        options={"preset": "paper"} if arguments.paper else {},
     )
     minutes = (time.monotonic() - start) / 60
     operations = Counter(name for dag in result.architecture["dags"] for name in dag["operations"])

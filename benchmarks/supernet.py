@@ -36,12 +36,14 @@ def fine_tuned_scores(arguments, trials):
     dataset = open_dataset(arguments.data, seed=settings.seed, max_side=plan.side)
     job = Job(run, settings, plan, Limits(), dataset, device)
     supernet = AdaptedSupernet(job, plan.details["supernet_epochs"])
-    tuning = FineTuning(job.train, arguments.finetune_epochs, job.augmentation(), job.seed("tuning"))
+    train = job.train.sample(arguments.finetune_images or len(job.train), job.seed("tuning"))
+    tuning = FineTuning(train, arguments.finetune_epochs, job.augmentation(), job.seed("tuning"))
     images = supernet.calibration, job.validation.sample(plan.details["scoring_images"], job.seed("scoring"))
     score = InheritedScore(supernet.subnets, supernet.model, *images, tuning, torch.float32, device)
     keep_freed_memory()
     return [
-        run.once(f"tuned/{tuning.epochs}/{each.number}", lambda each=each: score(each)[0]) for each in trials
+        run.once(f"tuned/{tuning.epochs}/{len(train)}/{each.number}", lambda each=each: score(each)[0])
+        for each in trials
     ]
 
 
@@ -56,6 +58,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--tuned", type=int, default=10, help="subnets to fine-tune; 0 for none")
     parser.add_argument("--finetune-epochs", type=int, default=5)
+    parser.add_argument("--finetune-images", type=int, help="training images for that; all by default")
     arguments, start = parser.parse_args(), time.perf_counter()
     shared = {
         name: getattr(arguments, name)
