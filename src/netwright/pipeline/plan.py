@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from netwright.data.dataset import Survey
+from netwright.data.dataset import Dataset, Survey
 from netwright.pipeline.limits import Limits
 from netwright.spaces.carved import CarvedSpace
 from netwright.spaces.mobile import MobileArchitecture
@@ -40,7 +40,7 @@ def decoded_side(data: Survey, resolution: int) -> int:
     return 32 * math.ceil(resolution / crop_fraction(data) / 32)
 
 
-def largest_resolution(data: Survey) -> int:
+def largest_resolution(data: Survey | Dataset) -> int:
     return min(LARGEST_RESOLUTION, max(TINY_SIDE, MOST_ENLARGEMENT * data.native_side // 16 * 16))
 
 

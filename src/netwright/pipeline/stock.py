@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 
 from torch.nn import functional
 
@@ -54,13 +55,25 @@ def obtainable(stock: dict[str, int], sources: dict[str, str], offline: bool) ->
     return kept
 
 
+def highest_when_timed(job: Job, name: str) -> MobileArchitecture | None:
+    """The plan's resolution came from a profile, which errs both ways and keeps a margin."""
+    planned, untimed = job.plan.stock[name], replace(job.limits, latency=None)
+
+    def fits(shape: MobileArchitecture) -> bool:
+        return untimed.load(shape) <= 1 and job.is_fast_enough(shape)
+
+    shaped = partial(_shaped, name, len(job.dataset.classes))
+    higher = range(planned + RESOLUTION_STEP, largest_resolution(job.dataset) + 1, RESOLUTION_STEP)
+    lower = range(planned, SMALLEST_RESOLUTION - 1, -RESOLUTION_STEP)
+    if fitting := list(takewhile(fits, map(shaped, higher))):
+        return fitting[-1]
+    return next(filter(fits, map(shaped, lower)), None)
+
+
 def train_stock(job: Job, sources: dict[str, str]) -> None:
     """`sources` has the user's own file for a stock network, where they gave one."""
-    classes, entrants = len(job.dataset.classes), {}
-    for name, highest in job.plan.stock.items():
-        lower = range(highest, SMALLEST_RESOLUTION - 1, -RESOLUTION_STEP)
-        if shape := next(filter(job.is_fast_enough, (_shaped(name, classes, each) for each in lower)), None):
-            entrants[name] = shape
+    classes = len(job.dataset.classes)
+    entrants = {name: shape for name in job.plan.stock if (shape := highest_when_timed(job, name))}
 
     def start(name: str, epochs: int) -> Start:
         _, source = load_pretrained(sources.get(name, name))
