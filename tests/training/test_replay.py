@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -83,13 +84,13 @@ def taught(student):
     return objective
 
 
-def plain_and_replayed(monkeypatch, model, objective):
+def plain_and_replayed(monkeypatch, model, objective, recipe=RECIPE):
     results = []
     for repays in False, True:
         monkeypatch.setattr(replay, "repays", lambda *facts, repays=repays: repays)
         trained, own = copy.deepcopy((model, objective))
         size = model.architecture.resolution
-        curve = fit(trained, IMAGES, RECIPE, resolution=size, seed=0, label="Training", objective=own)
+        curve = fit(trained, IMAGES, recipe, resolution=size, seed=0, label="Training", objective=own)
         results.append(([each.loss for each in curve], trained.state_dict()))
     return results
 
@@ -104,6 +105,12 @@ CASES = pytest.mark.parametrize(
 def test_replayed_steps_train_to_the_same_weights(cuda, monkeypatch, shape, objective):
     model = build(shape)
     torch.testing.assert_close(*plain_and_replayed(monkeypatch, model, objective(model)))
+    assert Graph.replays >= 8
+
+
+def test_growing_images_are_recorded_anew(cuda, monkeypatch):
+    model, recipe = build(replace(MOBILE, resolution=96)), replace(RECIPE, epochs=6, grows=True)
+    torch.testing.assert_close(*plain_and_replayed(monkeypatch, model, Objective(), recipe))
     assert Graph.replays >= 8
 
 
