@@ -191,7 +191,8 @@ def fit(
             if ended := done % trainer.per_epoch == 0:
                 if not total.isfinite():
                     raise NetwrightError(f"{label} diverged in epoch {len(curve) + 1}: try another --seed.")
-                score = accuracy(predict(model, watched, resolution), watched.labels) if watched else None
+                side = resolution_at(recipe, resolution, done - 1, trainer.steps)  # which batch norm knows
+                score = accuracy(predict(model, watched, side), watched.labels) if watched else None
                 curve.append(Epoch(float(total) / trainer.per_epoch, score))
                 total.zero_()
             if checkpoint and (ended or time.monotonic() - saved > CHECKPOINT_SECONDS):
