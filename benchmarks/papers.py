@@ -32,9 +32,9 @@ RUNS = {
 
 
 def lay_out(source: str, count: int, folder: Path) -> None:
-    """Class folders named like WordNet's, and a flat val/ whose labels are in a table."""
+    """Class folders named like WordNet's, and the flat val/, renamed test/, with its labels in a table."""
     data, generator, table = open_dataset(source), np.random.default_rng(0), ["ImageId,PredictionString"]
-    for split, rows in ("train", data.train), ("val", data.test):
+    for split, rows in ("train", data.train), ("test", data.test):
         for row in generator.permutation(rows)[:count]:
             synset = f"n{data.labels[row]:08}"
             if split == "train":
