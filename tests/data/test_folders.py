@@ -125,6 +125,15 @@ def test_imagenet_with_a_flat_validation_folder(tmp_path, root, inner, answers, 
     assert len(dataset.skipped) == 2
 
 
+def test_imagenets_validation_folder_can_serve_as_the_test_split(tmp_path):
+    fill(tmp_path, {"train/n01440764": 4, "train/n01443537": 4, "test": 2})
+    for number, file in enumerate(sorted((tmp_path / "test").iterdir())):
+        file.rename(file.with_stem(f"ILSVRC2012_val_{number}"))
+    write(tmp_path / "LOC_val_solution.csv", b"ILSVRC2012_val_0,n01443537 1\nILSVRC2012_val_1,n01440764 1")
+    dataset = open_dataset(tmp_path)
+    assert dataset.labels[dataset.test].tolist() == [1, 0]
+
+
 @pytest.mark.parametrize(
     ("counts", "message"),
     [

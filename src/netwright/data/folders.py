@@ -9,7 +9,16 @@ import numpy as np
 from PIL import Image
 
 from netwright.data.images import FORMATS, UnreadableImageError
-from netwright.data.listing import SPLIT_WORDS, TRAIN, UNSPLIT, VALIDATION, Listing, Skipped, number_labels
+from netwright.data.listing import (
+    SPLIT_WORDS,
+    TEST,
+    TRAIN,
+    UNSPLIT,
+    VALIDATION,
+    Listing,
+    Skipped,
+    number_labels,
+)
 from netwright.data.trees import Tree
 
 # HEIC cannot be decoded; it is here so that such photos are reported and not passed over.
@@ -42,9 +51,9 @@ def list_folders(tree: Tree, images: list[str]) -> Listing:
     for folder, names in by_folder.items():
         split, folder_label = roles[folder]
         for name in names:
-            label = folder_label
-            if label is None and split == VALIDATION:
-                label = answers.get(name.rpartition("/")[2].partition(".")[0])
+            label, stem = folder_label, name.rpartition("/")[2].partition(".")[0]
+            if label is None and (split == VALIDATION or (split == TEST and "val_" in stem)):
+                label = answers.get(stem)
             if label is None:
                 skipped.append(
                     Skipped(f"{tree.path}/{name}", "outside the class folders, so it has no label")
