@@ -19,7 +19,7 @@ from netwright.studies.paper import PaperHenas
 from netwright.surrogates.boosted import BoostedTrees
 
 ROUNDS, ROUND, DRAWN, UNCERTAIN = 4, 100, 300, 10
-LONGEST = 50  # evaluations that henas gets to catch up, as in search.py, whose runs these are
+LONGEST = 100  # evaluations that henas gets to catch up
 SURROGATES = {
     "Proposed": {},
     "Without one-hot": {"one_hot": False},
@@ -92,7 +92,7 @@ def main() -> None:
     print_table(header, rows)
     if arguments.part == "search":
         curves = [
-            results.get(f"ofa-limited/henas/{seed}", problem.search, "henas", seed, LONGEST)
+            results.get(f"ofa-limited/henas, {LONGEST}/{seed}", problem.search, "henas", seed, LONGEST)
             for seed in range(20)
         ]
         level = np.flatnonzero(np.mean(curves, axis=0) <= np.mean(cells["Proposed", header[1]]))
