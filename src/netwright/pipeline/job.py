@@ -71,12 +71,14 @@ class Job:
             return Augmentation(smallest_area=0.75, stretch=0.15, overhang=0.06, mirror=mirror)
         return Augmentation(mirror=mirror)
 
-    def fine_tuning(self, epochs: int, learning_rate: float, *, tested: bool = True) -> Recipe:
+    def fine_tuning(
+        self, epochs: int, learning_rate: float, *, tested: bool = True, grows: bool = True
+    ) -> Recipe:
         """`learning_rate` is for the smallest batch, and grows with the root of a larger one."""
         size = batch_size(len(self.train), self.device.type == "cuda")
         rate = learning_rate * math.sqrt(size / BATCH_SIZE)
         return Recipe(
-            epochs, rate, batch_size=size, grows=True, augmentation=self.augmentation(tested=tested)
+            epochs, rate, batch_size=size, grows=grows, augmentation=self.augmentation(tested=tested)
         )
 
     def test_mirroring(self, model: nn.Module, resolution: int) -> None:

@@ -79,7 +79,7 @@ def train_stock(job: Job, sources: dict[str, str]) -> None:
         _, source = load_pretrained(sources.get(name, name))
         model = with_new_classifier(source, classes, entrants[name].resolution, job.train, job.seed("probe"))
         # Without a teacher, and at its low learning rate, growing images cost Small over a point.
-        return Start(model, replace(job.fine_tuning(epochs, PARENTS[name].learning_rate), grows=False))
+        return Start(model, job.fine_tuning(epochs, PARENTS[name].learning_rate, grows=False))
 
     def trial_loss(name: str) -> float:
         model, recipe, _ = start(name, math.ceil(TRIAL_SHARE * job.plan.epochs))

@@ -10,7 +10,7 @@ from torch import Tensor, cuda
 from netwright.progress import say
 from netwright.training.batches import Batch
 
-FEWEST_STEPS = 30  # a recording takes about as long as a few plain steps
+FEWEST_STEPS = 30  # a guess at what repays the recording; benchmarks/gpu.py times both
 _INPUTS = ("pixels", "labels", "crops", "holes")
 
 
@@ -38,9 +38,8 @@ class Replay:
     def __call__(self, batch: Batch, weight: float) -> Tensor:
         if self._failed:
             return self.differentiate(batch, weight)
-        if (
-            batch.resolution != self._resolution
-        ):  # images only grow, so earlier recordings can free their memory
+        # Images only grow, so earlier recordings can free their memory.
+        if batch.resolution != self._resolution:
             self._recordings: dict[tuple[int, float], _Recording] = {}
             self._resolution, self._pool = batch.resolution, cuda.graph_pool_handle()
         if recording := self._recordings.get((len(batch.labels), weight)):
