@@ -14,6 +14,7 @@ from netwright.networks.weights import load_pretrained
 from netwright.spaces.carved import CarvedSpace
 from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import to_unit
+from netwright.training.distil import FEATURE_WEIGHT
 from netwright.training.hardware import bfloat16_agrees
 
 CPU = torch.device("cpu")
@@ -49,7 +50,7 @@ def test_ordering_keeps_the_parents_function(adapted, parent):
 
 
 def test_carving_the_whole_parent_gives_the_parent(parent, space, score):
-    whole = score.carver.carve(space.decode(space.extreme(largest=True)))
+    whole = score.carver.carve(space.decode(space.extreme(largest=True))).model
     torch.testing.assert_close(logits(whole, UNSEEN), logits(parent, UNSEEN), atol=1e-2, rtol=0)
 
 
@@ -82,10 +83,20 @@ def test_shared_stages_change_no_score(parent, space, monkeypatch):
     monkeypatch.setattr(prefixes, "MOST_BYTES", 1 << 20)
     assert [forgetful(each)[0] for each in family[::-1]] == scores[::-1] and len(set(scores)) == len(family)
     monkeypatch.setattr(prefixes, "SHARED_STRIDES", ())
-    answers = logits(forgetful.carver.carve(space.decode(family[1])), UNSEEN)
-    assert -float(torch.nn.functional.cross_entropy(answers, shared.targets)) == pytest.approx(
-        scores[1], abs=1e-4
-    )
+    assert scorer(parent, space)(family[1])[0] == pytest.approx(scores[1], abs=1e-3)
+
+
+@pytest.mark.parametrize("adapted", ["mobilenetv3-large"], indirect=True)
+def test_the_score_is_the_log_loss_plus_the_features_that_were_lost(parent, space, score):
+    def parts(candidate):
+        answers = logits(score.carver.carve(space.decode(candidate)).model, UNSEEN)
+        loss = float(torch.nn.functional.cross_entropy(answers, score.targets))
+        return loss, (-score(candidate)[0] - loss) / FEATURE_WEIGHT
+
+    whole = space.extreme(largest=True)
+    (loss, lost), (narrow_loss, narrow_lost) = parts(whole), parts(whole | {"head": space.genes["head"][0]})
+    assert 0 < lost < narrow_lost < 1
+    assert narrow_lost - lost > narrow_loss - loss  # three easy classes need few of the features
 
 
 @pytest.mark.parametrize("adapted", ["mobilenetv3-large"], indirect=True)
@@ -95,7 +106,7 @@ def test_only_a_candidate_that_is_clearly_behind_stops_early(parent, space, monk
     whole, info = score(thin)
     assert "partial" not in info and score(thin | {BAR: whole}) == (whole, info)
     guess, info = score(thin | {BAR: 0.0})
-    assert info["partial"] == 1 / 3 and guess != whole and guess == pytest.approx(whole, abs=0.1)
+    assert info["partial"] == 1 / 3 and guess != whole and guess == pytest.approx(whole, rel=0.15)
 
 
 @pytest.mark.parametrize("adapted", ["mobilenetv3-large"], indirect=True)

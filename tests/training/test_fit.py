@@ -11,7 +11,7 @@ from netwright.networks.mobile import folded
 from netwright.spaces.mobile import Block, MobileArchitecture
 from netwright.training import fit as fitting
 from netwright.training.batches import Augmentation, Images
-from netwright.training.distil import Distillation
+from netwright.training.distil import Distillation, Teacher
 from netwright.training.fit import Objective, accuracy, fit, predict
 from netwright.training.mirror import mirroring_is_harmless
 from netwright.training.recipe import Recipe
@@ -98,7 +98,7 @@ def test_a_student_learns_from_its_teacher_where_the_labels_say_nothing(trained)
         build(TINY, seed=1),
     )
     train(student, Recipe(12, 1e-3), mislabelled)
-    objective = Distillation(folded(trained[0]), 24, student, mislabelled, mislabelled)
+    objective = Distillation(Teacher(folded(trained[0]), 24, mislabelled, mislabelled), student)
     train(student, Recipe(30, 1e-2, augmentation=Augmentation(0.8)), mislabelled, objective=objective)
     assert accuracy(predict(student, UNSEEN, 24), UNSEEN.labels) > 0.8
 

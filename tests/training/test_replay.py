@@ -18,7 +18,7 @@ from netwright.renas.plan import plan_wiring
 from netwright.spaces.mobile import Block, MobileArchitecture
 from netwright.training import replay
 from netwright.training.batches import Augmentation
-from netwright.training.distil import Distillation
+from netwright.training.distil import Distillation, Teacher
 from netwright.training.fit import Objective, fit
 from netwright.training.recipe import Recipe
 
@@ -79,7 +79,7 @@ def cuda(monkeypatch):
 
 
 def taught(student):
-    objective = Distillation(folded(build(MOBILE, seed=1)), 32, student, IMAGES, IMAGES)
+    objective = Distillation(Teacher(folded(build(MOBILE, seed=1)), 32, IMAGES, IMAGES), student)
     objective.remembered = None  # as on a GPU
     return objective
 

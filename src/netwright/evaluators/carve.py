@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +21,11 @@ from netwright.training.batches import Images
 # maps need few images; squeeze-excite has only one row an image, and needs more.
 ROWS_PER_CHANNEL = 24
 FEWEST_IMAGES, FEWEST_FOR_EXCITE = 24, 96
+
+
+class Carved(NamedTuple):
+    model: MobileNet  # folded; its early blocks may belong to other candidates too
+    pooled: Tensor  # its features of the calibration images
 
 
 @dataclass(frozen=True)
@@ -118,8 +124,7 @@ class Carver:
         return Runner(model, model.architecture.resolution, shared_prefixes(model.architecture), self._memo)
 
     @torch.no_grad()
-    def carve(self, architecture: MobileArchitecture) -> MobileNet:
-        """The candidate as a folded network, whose early blocks may belong to other candidates too."""
+    def carve(self, architecture: MobileArchitecture) -> Carved:
         with self._lock:
             if architecture.resolution not in self._targets:
                 self._targets[architecture.resolution] = self._run_parent(architecture.resolution)
@@ -153,4 +158,4 @@ class Carver:
             _refit(model.hidden, pooled, targets.hidden)
         inherits = (model.hidden is None) == (targets.hidden is None)
         _refit(model.classifier, model.embed(pooled), self.answers, inherits)
-        return model
+        return Carved(model, pooled)

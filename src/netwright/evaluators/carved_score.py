@@ -12,22 +12,34 @@ from torch.nn import functional
 from netwright.evaluators.carve import Carver
 from netwright.networks.chunks import run_network
 from netwright.networks.mobile import MobileNet, channels_last
+from netwright.networks.regression import refit
 from netwright.spaces.mobile import MobileArchitecture
 from netwright.training.batches import Images, to_unit
+from netwright.training.distil import FEATURE_WEIGHT, feature_variance
 from netwright.training.fit import accuracy
 
-SCORE_NAME = "Negative log loss, carved"
+SCORE_NAME = "Negative loss, carved"
 LABEL_SHARE = 0.5  # the rest of the target is the parent's answer, which is less noisy than a label
 BAR = "score to beat"  # beside a candidate's genes
 ROUND = 128  # images between looks at whether a candidate can still win
 DOUBT = 3.0  # standard errors by which it must be behind
 
 
+def outputs(model: MobileNet, images: Images) -> tuple[Tensor, Tensor]:
+    """Pooled features and logits."""
+    return run_network(model, map(to_unit, images.centred(model.architecture.resolution)))
+
+
 def logits(model: MobileNet, images: Images) -> Tensor:
-    return run_network(model, map(to_unit, images.centred(model.architecture.resolution)))[1]
+    return outputs(model, images)[1]
 
 
 class CarvedScore:
+    """The log loss, plus the share of the parent's features that the candidate's cannot explain.
+
+    Training soon repairs a candidate's answers, but hardly brings back features that were cut away.
+    """
+
     def __init__(
         self,
         decode: Callable[[Mapping[str, Any]], MobileArchitecture],
@@ -40,9 +52,10 @@ class CarvedScore:
         parent = copy.deepcopy(parent).to(dtype)
         channels_last(parent, device)
         self.decode, validation, calibration = decode, validation.to(device), calibration.to(device)
-        self.carver = Carver(parent, calibration, logits(parent, calibration))
+        self.taught, answers = outputs(parent, calibration)
+        self.carver = Carver(parent, calibration, answers)
         self.rounds, self.labels = validation.split(ROUND), validation.labels
-        answers = logits(parent, validation)
+        self.wanted, answers = outputs(parent, validation)
         labels = functional.one_hot(self.labels, parent.architecture.classes).float()
         self.targets = torch.lerp(answers.softmax(1), labels, LABEL_SHARE)
         self.parent_losses = functional.cross_entropy(answers, self.targets, reduction="none")
@@ -50,13 +63,18 @@ class CarvedScore:
     @torch.no_grad()
     def __call__(self, candidate: Mapping[str, Any]) -> tuple[float, dict[str, Any]]:
         """Scoring stops, with a mark, once the candidate clearly cannot reach `candidate[BAR]`."""
-        model, rounds, total = self.carver.carve(self.decode(candidate)), [], len(self.labels)
-        for images in self.rounds:
-            rounds.append(model.classifier(model.embed(self.carver.runner(model).pooled(images))).float())
-            seen = len(answers := torch.cat(rounds))
+        model, own = self.carver.carve(self.decode(candidate))
+        adapter, variance = refit(own, self.taught, None), feature_variance(self.taught)
+        rounds, total = [], len(self.labels)
+        for images, wanted in zip(self.rounds, self.wanted.split(ROUND), strict=True):
+            pooled = self.carver.runner(model).pooled(images)
+            missed = (functional.linear(pooled.float(), *adapter) - wanted).square().mean(1) / variance
+            rounds.append((model.classifier(model.embed(pooled)).float(), missed))
+            answers, missed = map(torch.cat, zip(*rounds, strict=True))
+            seen = len(answers)
             # Hard images are hard for the parent too, so the excess over its loss is what varies least.
             losses = functional.cross_entropy(answers, self.targets[:seen], reduction="none")
-            excess = losses - self.parent_losses[:seen]
+            excess = losses - self.parent_losses[:seen] + FEATURE_WEIGHT * missed
             score = -float(self.parent_losses.mean() + excess.mean())
             error = float(excess.std(correction=0)) * math.sqrt(1 / seen - 1 / total)
             if score + DOUBT * error < candidate.get(BAR, -math.inf):

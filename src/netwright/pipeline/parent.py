@@ -24,7 +24,7 @@ from netwright.spaces.mobile import MobileArchitecture
 from netwright.training.adapt import freeze_early_stages, with_new_classifier
 from netwright.training.batches import Images, to_unit
 from netwright.training.checkpoint import load_tensors, save_tensors
-from netwright.training.distil import Distillation
+from netwright.training.distil import Distillation, Teacher
 from netwright.training.fit import fit
 
 PARENT_FILE = "parent.safetensors"
@@ -78,13 +78,16 @@ class AdaptedParent:
     def start(self, architecture: MobileArchitecture) -> Start:
         """`architecture` carved from the parent, and set to be trained with the parent as its teacher."""
         carver = Carver(self.model, self.calibration, logits(self.model, self.calibration))
-        student = unfolded(carver.carve(architecture), self._some_images(architecture.resolution))
+        student = unfolded(carver.carve(architecture).model, self._some_images(architecture.resolution))
         return self.teach(student)
 
     def teach(self, student: MobileNet) -> Start:
-        job = self.job
-        objective = Distillation(self.model, self.resolution, student, job.train, self.calibration)
-        return Start(student, job.fine_tuning(job.plan.epochs, STUDENT_RATE), objective)
+        recipe = self.job.fine_tuning(self.job.plan.epochs, STUDENT_RATE)
+        return Start(student, recipe, Distillation(self._teacher, student))
+
+    @cached_property
+    def _teacher(self) -> Teacher:
+        return Teacher(self.model, self.resolution, self.job.train, self.calibration)
 
     def _some_images(self, resolution: int) -> torch.Tensor:
         return to_unit(next(self.calibration.centred(resolution, STATISTICS_PIXELS // resolution**2 + 2)))

@@ -19,32 +19,39 @@ TEACHER_SHARE, TEMPERATURE, FEATURE_WEIGHT = 0.5, 2.0, 3.0
 MOST_REMEMBERED_BYTES = 1 << 29
 
 
-class Distillation(Objective):
-    """On a CPU the teacher answers once for each image, which costs one pass and not one an epoch."""
+def feature_variance(features: Tensor) -> Tensor:
+    """The unit in which a student's error in its teacher's features is measured."""
+    return features.var(0).mean() + 1e-6
 
-    def __init__(
-        self, teacher: MobileNet, resolution: int, student: MobileNet, train: Images, sample: Images
-    ) -> None:
-        """`teacher` is folded and sees images at `resolution`.
 
-        The feature adapter starts from a fit on `sample`, so the student's batch norms must suit the data.
-        """
-        self.teacher, self.resolution = teacher, resolution
-        own, _ = run_network(folded(student), map(to_unit, sample.centred(student.architecture.resolution)))
-        wanted, _ = run_network(teacher, map(to_unit, sample.centred(resolution)))
-        self.variance = wanted.var(0).mean() + 1e-6
-        self.adapter = nn.Linear(own.shape[1], wanted.shape[1], device=train.device)
-        self.adapter.load_state_dict(dict(zip(("weight", "bias"), refit(own, wanted, None), strict=True)))
+class Teacher:
+    """On a CPU it answers once for each image, which costs one pass for all its students and their epochs."""
+
+    def __init__(self, model: MobileNet, resolution: int, train: Images, sample: Images) -> None:
+        """`model` is folded and sees images at `resolution`."""
+        self.model, self.resolution, self.sample = model, resolution, sample
+        self.features, _ = run_network(model, map(to_unit, sample.centred(resolution)))
         self.remembered = None
-        size = 4 * len(train) * (teacher.architecture.head + teacher.architecture.classes)
+        size = 4 * len(train) * (model.architecture.head + model.architecture.classes)
         if train.device.type == "cpu" and size < MOST_REMEMBERED_BYTES:
-            self.remembered = run_network(teacher, self._counted(train))
+            self.remembered = run_network(model, self._counted(train))
 
     def _counted(self, train: Images) -> Iterator[Tensor]:
         with progress("Asking the parent", len(train)) as advance:
             for pixels in train.centred(self.resolution):
                 yield to_unit(pixels)
                 advance(len(pixels))
+
+
+class Distillation(Objective):
+    def __init__(self, teacher: Teacher, student: MobileNet) -> None:
+        """The adapter starts from a fit on the teacher's sample, so the student's norms must suit it."""
+        self.teacher, self.resolution, self.remembered = teacher.model, teacher.resolution, teacher.remembered
+        images, wanted = teacher.sample.centred(student.architecture.resolution), teacher.features
+        own, _ = run_network(folded(student), map(to_unit, images))
+        self.variance = feature_variance(wanted)
+        self.adapter = nn.Linear(own.shape[1], wanted.shape[1], device=own.device)
+        self.adapter.load_state_dict(dict(zip(("weight", "bias"), refit(own, wanted, None), strict=True)))
 
     def parameters(self, model: nn.Module) -> list[tuple[nn.Parameter, bool]]:
         return super().parameters(model) + super().parameters(self.adapter)
