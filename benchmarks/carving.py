@@ -17,10 +17,10 @@ from unittest import mock
 import numpy as np
 import psutil
 import torch
+from jobs import open_job
 from scipy.stats import kendalltau
 
 from netwright import Space
-from netwright.data.dataset import open_dataset
 from netwright.evaluators import prefixes
 from netwright.evaluators.carved_score import BAR, logits
 from netwright.evaluators.inherit import calibrated
@@ -28,14 +28,11 @@ from netwright.networks.build import build
 from netwright.networks.mobile import channels_last, fold_in_place
 from netwright.pipeline.carving import carved_space, scorer, scoring_images
 from netwright.pipeline.elastic import CALIBRATION_IMAGES
-from netwright.pipeline.job import Job
-from netwright.pipeline.limits import Limits
 from netwright.pipeline.parent import AdaptedParent
-from netwright.pipeline.plan import Plan
 from netwright.pipeline.run import Run
 from netwright.pipeline.settings import Settings
 from netwright.studies.store import read_trials
-from netwright.training.hardware import bfloat16_agrees, choose_device, keep_freed_memory
+from netwright.training.hardware import bfloat16_agrees
 
 
 def timed(work, items):
@@ -86,12 +83,9 @@ def main() -> None:
     parser.add_argument("--bfloat16", action="store_true")
     parser.add_argument("--memory", type=int, metavar="CANDIDATES")
     arguments = parser.parse_args()
-    keep_freed_memory()
     run = Run.existing(arguments.run)
-    plan, seed = Plan(**run.get("plan")), run.get("settings")["seed"]
-    dataset = open_dataset(arguments.data, seed=seed, max_side=plan.side)
-    job = Job(run, Settings(seed=seed), plan, Limits(), dataset, choose_device("auto"))
-    parent = AdaptedParent(job, plan.details["parent"])
+    job = open_job(run.folder, arguments.data, Settings(seed=run.get("settings")["seed"]))
+    parent = AdaptedParent(job, job.plan.details["parent"])
     if arguments.memory:
         return watch_memory(job, parent, arguments.memory)
     if arguments.bfloat16:

@@ -14,33 +14,26 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from jobs import open_job
 from scipy import stats
 
 import netwright as nw
-from netwright.data.dataset import open_dataset
 from netwright.evaluators.inherit import FineTuning, InheritedScore
 from netwright.pipeline.elastic import AdaptedSupernet
-from netwright.pipeline.job import Job
-from netwright.pipeline.limits import Limits
-from netwright.pipeline.plan import Plan
 from netwright.pipeline.run import Run
 from netwright.pipeline.settings import Settings
 from netwright.studies.store import read_trials
-from netwright.training.hardware import choose_device, keep_freed_memory
 
 
 def fine_tuned_scores(arguments, trials):
     """Each is kept in the run, so that the benchmark resumes too."""
-    run, device = Run.existing(arguments.out), choose_device("auto")
-    plan, settings = Plan(**run.get("plan")), Settings(seed=arguments.seed)
-    dataset = open_dataset(arguments.data, seed=settings.seed, max_side=plan.side)
-    job = Job(run, settings, plan, Limits(), dataset, device)
+    job = open_job(arguments.out, arguments.data, Settings(seed=arguments.seed))
+    run, plan, device = job.run, job.plan, job.device
     supernet = AdaptedSupernet(job, plan.details["supernet_epochs"])
     train = job.train.sample(arguments.finetune_images or len(job.train), job.seed("tuning"))
     tuning = FineTuning(train, arguments.finetune_epochs, job.augmentation(), job.seed("tuning"))
     images = supernet.calibration, job.validation.sample(plan.details["scoring_images"], job.seed("scoring"))
     score = InheritedScore(supernet.subnets, supernet.model, *images, tuning, torch.float32, device)
-    keep_freed_memory()
     return [
         run.once(f"tuned/{tuning.epochs}/{len(train)}/{each.number}", lambda each=each: score(each)[0])
         for each in trials

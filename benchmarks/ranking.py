@@ -1,0 +1,95 @@
+"""Whether the carved score predicts the trained result, among random networks of equal cost.
+
+    python benchmarks/ranking.py flowers.zip runs/ranking --budget 20 --networks 20 --epochs 4
+
+Each network is scored as in a search, on validation images, and then trained as a winner is. The result is
+its log loss on the test images, at the best temperature. `--reuse` takes the parent of a run with the same
+data and seed.
+"""
+
+import argparse
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from jobs import open_job
+from scipy.optimize import minimize_scalar
+from scipy.stats import kendalltau
+from torch.nn import functional
+
+import netwright as nw
+from netwright.pipeline.carving import carved_space, scorer
+from netwright.pipeline.parent import AdaptedParent
+from netwright.pipeline.settings import Settings
+from netwright.spaces.architectures import digest
+from netwright.training.batches import Images
+from netwright.training.fit import accuracy, fit, predict
+
+LEAST_LOAD = 0.95
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data")
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--budget", type=int, default=20, help="millions of multiply-adds")
+    parser.add_argument("--networks", type=int, default=20)
+    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--reuse", type=Path)
+    arguments = parser.parse_args()
+    settings = Settings(max_madds=arguments.budget * 10**6, seed=arguments.seed, reuse=arguments.reuse)
+    job = open_job(arguments.out, arguments.data, settings)
+    shapes, parent, data = carved_space(job), AdaptedParent(job, job.plan.details["parent"]), job.dataset
+    score = scorer(job, shapes, parent, torch.float32)(job.device)
+    test = Images(data.pixels, data.labels, data.test, job.device, job.plan.crop_fraction)
+
+    def measure(candidate) -> dict[str, float]:
+        shape = shapes.decode(candidate)
+        model, recipe, objective = parent.start(shape)
+        fit(
+            model,
+            job.train,
+            replace(recipe, epochs=arguments.epochs),
+            resolution=shape.resolution,
+            seed=job.seed("final"),
+            label="Training",
+            objective=objective,
+        )
+        logits = predict(model, test, shape.resolution)
+        loss = minimize_scalar(
+            lambda sharpness: float(functional.cross_entropy(logits * sharpness, test.labels)),
+            bounds=(0.1, 10),
+        )
+        return {
+            "Carved score": score(candidate)[0],
+            "MAdds": shape.cost().madds,
+            "Parameters": shape.cost().params,
+            "Resolution": shape.resolution,
+            "Trained log loss": loss.fun,
+            "Trained accuracy": accuracy(logits, test.labels),
+        }
+
+    space = nw.Space(
+        shapes.genes, unused=shapes.unused, cost=lambda each: job.limits.load(shapes.decode(each))
+    )
+    study = nw.Study(space, "random", seed=arguments.seed, min_cost=LEAST_LOAD, max_cost=1)
+    rows = [
+        job.run.once(f"trained/{arguments.epochs}/{digest(shapes.decode(each))}", partial(measure, each))
+        for each in study.ask(arguments.networks)
+    ]
+    columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    loss, right = columns["Trained log loss"], columns["Trained accuracy"]
+    print("| | Range | τ with lower log loss | τ with accuracy | Accuracy of the highest |")
+    for name, values in columns.items():
+        taus = " | ".join(f"{kendalltau(values, each).statistic:.2f}" for each in (-loss, right))
+        print(
+            f"| {name} | {values.min():.4g} to {values.max():.4g} | {taus} | {right[values.argmax()]:.1%} |"
+        )
+    print(f"Mean accuracy: {right.mean():.1%}")
+
+
+if __name__ == "__main__":
+    main()
