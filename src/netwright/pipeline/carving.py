@@ -44,7 +44,10 @@ class Carving:
         lowest = CarvedSpace(shape, (defaults.SMALLEST_RESOLUTION,))
         limits.require_room(lowest.decode(lowest.extreme(largest=False)))
         load_pretrained(source)
-        stock = obtainable(stock_resolutions(data, limits), {parent.name: source}, Path(source).is_file())
+        # The uncut parent is a rival too, or its merit would pass for the search's.
+        stock = obtainable(
+            stock_resolutions(data, limits, parent), {parent.name: source}, Path(source).is_file()
+        )
         resolutions = defaults.carving_resolutions(data, shape, limits)
         space = CarvedSpace(shape, tuple(resolutions))
         madds = max(space.decode(each).cost().madds for each in _first_guesses(space, limits))

@@ -8,11 +8,11 @@ from netwright.data.dataset import Dataset, Survey
 from netwright.pipeline.limits import Limits
 from netwright.spaces.carved import CarvedSpace
 from netwright.spaces.mobile import MobileArchitecture
-from netwright.spaces.parents import LARGE, SMALL, Parent
+from netwright.spaces.parents import EFFICIENT, LARGE, SMALL, Parent
 
 REFERENCE_MADDS = 30_000_000  # the budget that the epochs were chosen for
 BATCH_SIZE = 32
-SMALL_PARENT_LOAD = 0.8
+LEAST_PARENT_LOAD = 0.8
 OVERSHOOT = 1.45
 SMALLEST_RESOLUTION, LARGEST_RESOLUTION, RESOLUTION_STEP = 32, 224, 16
 MOST_ENLARGEMENT = 7  # pretrained strides suit enlarged images, but only up to a point
@@ -65,9 +65,17 @@ def batch_size(images: int, gpu: bool) -> int:
 
 
 def default_parent(data: Survey, limits: Limits) -> Parent:
-    """A light cut of the small network at a high resolution beats a deep cut of the large one."""
-    small = replace(SMALL.architecture, classes=len(data.classes), resolution=largest_resolution(data))
-    return SMALL if limits.load(small) > SMALL_PARENT_LOAD else LARGE
+    """The smallest that can use the budget: a light cut at a high resolution beats a deep cut of a larger."""
+    small, large, efficient = (
+        limits.load(
+            replace(each.architecture, classes=len(data.classes), resolution=largest_resolution(data))
+        )
+        for each in (SMALL, LARGE, EFFICIENT)
+    )
+    if small > LEAST_PARENT_LOAD:
+        return SMALL
+    # For its multiply-adds EfficientNet is slow, so a latency limit may leave it too little room.
+    return LARGE if large > LEAST_PARENT_LOAD or efficient > OVERSHOOT else EFFICIENT
 
 
 def carving_resolutions(data: Survey, parent: MobileArchitecture, limits: Limits) -> list[int]:

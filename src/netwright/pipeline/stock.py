@@ -15,7 +15,7 @@ from netwright.pipeline.limits import Limits
 from netwright.pipeline.plan import SMALLEST_RESOLUTION, largest_resolution
 from netwright.progress import say
 from netwright.spaces.mobile import MobileArchitecture
-from netwright.spaces.parents import PARENTS, STOCK
+from netwright.spaces.parents import PARENTS, STOCK, Parent
 from netwright.training.adapt import with_new_classifier
 from netwright.training.fit import fit, predict
 
@@ -27,12 +27,12 @@ def _shaped(name: str, classes: int, resolution: int) -> MobileArchitecture:
     return replace(PARENTS[name].architecture, classes=classes, resolution=resolution)
 
 
-def stock_resolutions(data: Survey, limits: Limits) -> dict[str, int]:
-    """The highest resolution at which each stock network fits, if any does."""
+def stock_resolutions(data: Survey, limits: Limits, *others: Parent) -> dict[str, int]:
+    """The highest resolution at which each stock network, and each of `others`, fits if any does."""
     every = range(SMALLEST_RESOLUTION, largest_resolution(data) + 1, RESOLUTION_STEP)
     return {
         parent.name: max(fitting)
-        for parent in STOCK
+        for parent in (*STOCK, *others)
         if (
             fitting := [
                 each for each in every if limits.load(_shaped(parent.name, len(data.classes), each)) <= 1
