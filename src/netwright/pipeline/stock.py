@@ -28,7 +28,7 @@ def _shaped(name: str, classes: int, resolution: int) -> MobileArchitecture:
 
 
 def stock_resolutions(data: Survey, limits: Limits, *others: Parent) -> dict[str, int]:
-    """The highest resolution at which each stock network, and each of `others`, fits if any does."""
+    """For the stock networks and `others`, the highest resolution that fits, if any does."""
     every = range(SMALLEST_RESOLUTION, largest_resolution(data) + 1, RESOLUTION_STEP)
     return {
         parent.name: max(fitting)
