@@ -4,7 +4,7 @@
 
 Each network is scored as in a search, on validation images, and then trained as a winner is. The result is
 its log loss on the test images, at the best temperature. `--reuse` takes the parent of a run with the same
-data and seed.
+data and seed. `--images` trains on a sample, for datasets on which twenty trainings would take too long.
 """
 
 import argparse
@@ -39,15 +39,21 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=4)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--reuse", type=Path)
+    parser.add_argument("--images", type=int, help="training images, in place of all")
+    parser.add_argument("--test-images", type=int, help="in place of all")
     arguments = parser.parse_args()
     settings = Settings(max_madds=arguments.budget * 10**6, seed=arguments.seed, reuse=arguments.reuse)
     job = open_job(arguments.out, arguments.data, settings)
+    if arguments.images:
+        rows = np.sort(job.train.sample(arguments.images, arguments.seed).rows)
+        job = replace(job, dataset=replace(job.dataset, train=rows))
     shapes, parent, data = carved_space(job), AdaptedParent(job, job.plan.details["parent"]), job.dataset
     score = scorer(job, shapes, parent, torch.float32)(job.device)
     test = Images(data.pixels, data.labels, data.test, job.device, job.plan.crop_fraction)
+    if arguments.test_images:
+        test = test.sample(arguments.test_images, arguments.seed)
 
-    def measure(candidate) -> dict[str, float]:
-        shape = shapes.decode(candidate)
+    def trained(shape) -> dict[str, float]:
         model, recipe, objective = parent.start(shape)
         fit(
             model,
@@ -63,23 +69,22 @@ def main() -> None:
             lambda sharpness: float(functional.cross_entropy(logits * sharpness, test.labels)),
             bounds=(0.1, 10),
         )
+        return {"Trained log loss": loss.fun, "Trained accuracy": accuracy(logits, test.labels)}
+
+    def measure(candidate) -> dict[str, float]:
+        shape = shapes.decode(candidate)
         return {
             "Carved score": score(candidate)[0],
             "MAdds": shape.cost().madds,
             "Parameters": shape.cost().params,
-            "Resolution": shape.resolution,
-            "Trained log loss": loss.fun,
-            "Trained accuracy": accuracy(logits, test.labels),
+            **job.run.once(f"trained/{arguments.epochs}/{digest(shape)}", partial(trained, shape)),
         }
 
     space = nw.Space(
         shapes.genes, unused=shapes.unused, cost=lambda each: job.limits.load(shapes.decode(each))
     )
     study = nw.Study(space, "random", seed=arguments.seed, min_cost=LEAST_LOAD, max_cost=1)
-    rows = [
-        job.run.once(f"trained/{arguments.epochs}/{digest(shapes.decode(each))}", partial(measure, each))
-        for each in study.ask(arguments.networks)
-    ]
+    rows = [measure(each) for each in study.ask(arguments.networks)]
     columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     loss, right = columns["Trained log loss"], columns["Trained accuracy"]
     print("| | Range | τ with lower log loss | τ with accuracy | Accuracy of the highest |")

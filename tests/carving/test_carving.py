@@ -94,9 +94,13 @@ def test_the_score_is_the_log_loss_plus_the_features_that_were_lost(parent, spac
         return loss, (-score(candidate)[0] - loss) / FEATURE_WEIGHT
 
     whole = space.extreme(largest=True)
-    (loss, lost), (narrow_loss, narrow_lost) = parts(whole), parts(whole | {"head": space.genes["head"][0]})
+    (loss, lost), (narrow_loss, narrow_lost) = (
+        parts(whole),
+        parts(whole | {"width5": space.genes["width5"][0]}),
+    )
     assert 0 < lost < narrow_lost < 1
     assert narrow_lost - lost > narrow_loss - loss  # three easy classes need few of the features
+    assert parts(whole | {"head": space.genes["head"][0]})[1] == pytest.approx(lost, abs=1e-4)
 
 
 @pytest.mark.parametrize("adapted", ["mobilenetv3-large"], indirect=True)

@@ -25,7 +25,7 @@ FEWEST_IMAGES, FEWEST_FOR_EXCITE = 24, 96
 
 class Carved(NamedTuple):
     model: MobileNet  # folded; its early blocks may belong to other candidates too
-    pooled: Tensor  # its features of the calibration images
+    features: Tensor  # its last stage's, pooled, of the calibration images
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class Carver:
         for at, count in enumerate(_image_counts(parent.architecture, resolution)):
             traces.append(_trace(parent.block_list()[at], runner.features(at, images, count, features)))
             features = traces[-1].outputs
-        return _Targets(traces, parent.hidden(runner.pooled(images, features)) if parent.hidden else None)
+        return _Targets(traces, parent.hidden(runner.pooled(images, features)[1]) if parent.hidden else None)
 
     def runner(self, model: MobileNet) -> Runner:
         """For a network that `carve` made."""
@@ -153,9 +153,9 @@ class Carver:
                 model.blocks[at] = block
             first, features = end, None
         fit_blocks(range(first, len(origins)))
-        pooled = runner.pooled(self.calibration, features)
+        last, pooled = runner.pooled(self.calibration, features)
         if model.hidden is not None and targets.hidden is not None:
             _refit(model.hidden, pooled, targets.hidden)
         inherits = (model.hidden is None) == (targets.hidden is None)
         _refit(model.classifier, model.embed(pooled), self.answers, inherits)
-        return Carved(model, pooled)
+        return Carved(model, last)

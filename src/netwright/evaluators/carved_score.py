@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from netwright.evaluators.carve import Carver
+from netwright.evaluators.prefixes import Memo, Runner
 from netwright.networks.chunks import run_network
 from netwright.networks.mobile import MobileNet, channels_last
 from netwright.networks.regression import refit
@@ -25,19 +26,22 @@ ROUND = 128  # images between looks at whether a candidate can still win
 DOUBT = 3.0  # standard errors by which it must be behind
 
 
-def outputs(model: MobileNet, images: Images) -> tuple[Tensor, Tensor]:
-    """Pooled features and logits."""
-    return run_network(model, map(to_unit, images.centred(model.architecture.resolution)))
+@torch.no_grad()
+def _outputs(runner: Runner, parts: Iterable[Images]) -> tuple[Tensor, Tensor]:
+    """The last stage's pooled features, and the logits."""
+    features, pooled = map(torch.cat, zip(*map(runner.pooled, parts), strict=True))
+    return features, runner.model.classifier(runner.model.embed(pooled)).float()
 
 
 def logits(model: MobileNet, images: Images) -> Tensor:
-    return outputs(model, images)[1]
+    return run_network(model, map(to_unit, images.centred(model.architecture.resolution)))[1]
 
 
 class CarvedScore:
     """The log loss, plus the share of the parent's features that the candidate's cannot explain.
 
-    Training soon repairs a candidate's answers, but hardly brings back features that were cut away.
+    Training soon repairs a candidate's answers, but hardly brings back features that were cut away. They are
+    taken before the head, whose width flatters a linear fit and says little about the trained network.
     """
 
     def __init__(
@@ -52,10 +56,11 @@ class CarvedScore:
         parent = copy.deepcopy(parent).to(dtype)
         channels_last(parent, device)
         self.decode, validation, calibration = decode, validation.to(device), calibration.to(device)
-        self.taught, answers = outputs(parent, calibration)
+        whole = Runner(parent, parent.architecture.resolution, {}, Memo())
+        self.taught, answers = _outputs(whole, calibration.split(ROUND))
         self.carver = Carver(parent, calibration, answers)
         self.rounds, self.labels = validation.split(ROUND), validation.labels
-        self.wanted, answers = outputs(parent, validation)
+        self.wanted, answers = _outputs(whole, self.rounds)
         labels = functional.one_hot(self.labels, parent.architecture.classes).float()
         self.targets = torch.lerp(answers.softmax(1), labels, LABEL_SHARE)
         self.parent_losses = functional.cross_entropy(answers, self.targets, reduction="none")
@@ -67,9 +72,9 @@ class CarvedScore:
         adapter, variance = refit(own, self.taught, None), feature_variance(self.taught)
         rounds, total = [], len(self.labels)
         for images, wanted in zip(self.rounds, self.wanted.split(ROUND), strict=True):
-            pooled = self.carver.runner(model).pooled(images)
-            missed = (functional.linear(pooled.float(), *adapter) - wanted).square().mean(1) / variance
-            rounds.append((model.classifier(model.embed(pooled)).float(), missed))
+            features, answers = _outputs(self.carver.runner(model), [images])
+            missed = (functional.linear(features, *adapter) - wanted).square().mean(1) / variance
+            rounds.append((answers, missed))
             answers, missed = map(torch.cat, zip(*rounds, strict=True))
             seen = len(answers)
             # Hard images are hard for the parent too, so the excess over its loss is what varies least.

@@ -73,9 +73,10 @@ class Runner:
             return self._shared(blocks, images)[:count]
         return self._computed(blocks, images, count, known)
 
-    def pooled(self, images: Images, known: Tensor | None = None) -> Tensor:
+    def pooled(self, images: Images, known: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The last stage's features, in fp32, and the head's."""
         features, head = self.features(len(self.model.blocks), images, len(images), known), self.model.head
-        return apply_chunked(lambda chunk: pool(head(chunk)), features, growth(head))
+        return pool(features).float(), apply_chunked(lambda chunk: pool(head(chunk)), features, growth(head))
 
     def _shared(self, blocks: int, images: Images) -> Tensor:
         if images not in self._held or self._held[images][0] != blocks:
