@@ -71,13 +71,15 @@ def main() -> None:
         )
         return {"Trained log loss": loss.fun, "Trained accuracy": accuracy(logits, test.labels)}
 
+    protocol = f"{arguments.epochs}/{len(job.train)}/{len(test)}"
+
     def measure(candidate) -> dict[str, float]:
         shape = shapes.decode(candidate)
         return {
             "Carved score": score(candidate)[0],
             "MAdds": shape.cost().madds,
             "Parameters": shape.cost().params,
-            **job.run.once(f"trained/{arguments.epochs}/{digest(shape)}", partial(trained, shape)),
+            **job.run.once(f"trained/{protocol}/{digest(shape)}", partial(trained, shape)),
         }
 
     space = nw.Space(
