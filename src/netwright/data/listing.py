@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,15 @@ SPLIT_WORDS = {
     **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
     **dict.fromkeys(("test", "testing"), TEST),
 }
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user says about how to read a source: `--label-column`, `--group-column` and `--images`."""
+
+    label_column: str | None = None
+    group_column: str | None = None
+    images: Path | None = None
 
 
 class Skipped(NamedTuple):
@@ -38,6 +48,10 @@ class Listing:
     read: Callable[[int], bytes | np.ndarray]  # a file's content, or uint8 (height, width, channels)
     channels: int = 3
     skipped: tuple[Skipped, ...] = ()
+    groups: np.ndarray | None = None  # int64: equal for images of one object, and -1 where none is given
+    group_column: str | None = None  # where the groups come from, for messages
+    notices: tuple[str, ...] = ()  # sentences on what was used or ignored
+    levels: tuple[float, float] | None = None  # the stored values that mean black and white
 
 
 def number_labels(

@@ -8,11 +8,13 @@ from netwright.data import published
 from netwright.data.folders import image_files, list_folders
 from netwright.data.image_list import list_csv
 from netwright.data.indexed import Indexed, list_indexed
-from netwright.data.listing import Listing, some
+from netwright.data.listing import Listing, Reading, some
 from netwright.data.npz import list_npz
 from netwright.data.parquet import list_parquet
 from netwright.data.trees import Tree, folder_tree, tar_tree, zip_tree
 from netwright.errors import NetwrightError
+
+__all__ = ["Reading", "Source", "list_source"]
 
 Source = str | os.PathLike[str] | Indexed
 
@@ -22,7 +24,9 @@ KINDS = "a folder of class folders, or a zip, tar, CSV, .npz or parquet file"
 _CIFAR_ARCHIVE = re.compile(r"cifar-100?-(binary|python)\.tar\.gz")
 
 
-def list_source(source: Source) -> Listing:
+def list_source(source: Source, reading: Reading = Reading()) -> Listing:  # noqa: B008 (it is frozen)
+    if reading != Reading():
+        raise NetwrightError("--label-column, --group-column and --images do not apply to this data.")
     if isinstance(source, str | os.PathLike):
         listing = _list_path(Path(source).expanduser())
     elif hasattr(source, "__len__") and hasattr(source, "__getitem__"):
