@@ -1,6 +1,5 @@
 """Time an exported model, and predict the time of an architecture from a profile of the device."""
 
-import json
 import math
 import operator
 import os
@@ -18,7 +17,7 @@ from netwright.errors import NetwrightError
 from netwright.export.graph import timing_graph
 from netwright.export.session import open_session
 from netwright.export.workload import Workload, workload
-from netwright.files import write_json
+from netwright.files import read_json, write_json
 from netwright.progress import progress
 from netwright.spaces.carved import CarvedSpace
 from netwright.spaces.mobile import MobileArchitecture
@@ -75,22 +74,20 @@ class LatencyProfile:
 
     @classmethod
     def load(cls, path: Path) -> "LatencyProfile":
-        remedy = "measure one with `netwright profile --out FILE`."
+        remedy = "measure one with `netwright profile --out FILE`"
+        saved = read_json(path, remedy)
         try:
-            saved = json.loads(path.read_bytes())
             version = saved["format"]
             if version == FORMAT:
                 costs = tuple(float(saved["milliseconds"][name]) for name in Workload._fields)
                 threads, networks = int(saved["threads"]), int(saved["networks"])
                 profile = cls(str(saved["cpu"]), threads, costs, networks, float(saved["median_error"]))
-        except OSError as error:
-            raise NetwrightError(f"Cannot read {path} ({error.strerror}): {remedy}") from error
         except (ValueError, KeyError, TypeError, OverflowError) as error:
-            raise NetwrightError(f"{path} is not a whole latency profile: {remedy}") from error
+            raise NetwrightError(f"{path} is not a whole latency profile: {remedy}.") from error
         if version != FORMAT:
-            raise NetwrightError(f"{path} has format {version!r}, and this version reads {FORMAT}: {remedy}")
+            raise NetwrightError(f"{path} has format {version!r}, and this version reads {FORMAT}: {remedy}.")
         if not (threads >= 1 and min(costs) >= 0 and 0 < sum(costs) < math.inf):
-            raise NetwrightError(f"{path} holds impossible times or threads: {remedy}")
+            raise NetwrightError(f"{path} holds impossible times or threads: {remedy}.")
         return profile
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from netwright.errors import NetwrightError
+from netwright.files import read_json
 from netwright.spaces.mobile import MobileArchitecture
 from netwright.spaces.paper import from_ofa
 from netwright.spaces.wired import WiredArchitecture
@@ -55,14 +56,11 @@ def from_document(document: Any) -> Architecture:
 def read_architecture(path: Path) -> Architecture:
     """From a file, or from the folder of a finished run."""
     path = path / ARCHITECTURE_FILE if path.is_dir() else path
+    document = read_json(path, "give a whole architecture file")
     try:
-        return from_document(json.loads(path.read_bytes()))
-    except OSError as error:
-        raise NetwrightError(f"Cannot read {path} ({error.strerror}): give an architecture file.") from error
+        return from_document(document)
     except NetwrightError as error:
         raise NetwrightError(f"{path}: {error}") from error
-    except ValueError as error:
-        raise NetwrightError(f"{path} is not JSON ({error}): mend it there.") from error
 
 
 def _from_ofa_document(given: Mapping[str, Any]) -> MobileArchitecture:
