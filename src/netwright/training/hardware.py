@@ -38,6 +38,11 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+def usable_type(dtype: torch.dtype, device: torch.device) -> torch.dtype:
+    """A worker may lack the bf16 of the machine that chose `dtype`, and emulation is far slower than fp32."""
+    return torch.float32 if dtype == torch.bfloat16 and not has_bfloat16(device) else dtype
+
+
 def bfloat16_agrees(model: MobileNet, images: Images) -> bool:
     """Whether a folded, trained network answers nearly the same in bf16."""
     batches = [
