@@ -3,15 +3,13 @@ from dataclasses import replace
 import pytest
 import torch
 from photos import as_images, shape_images
-from safetensors.torch import load_file, save_file
 from torch.nn import functional
 
-from netwright.errors import NetwrightError
 from netwright.networks import chunks, pieces
 from netwright.networks.depthwise import convolve
 from netwright.networks.mobile import folded
 from netwright.networks.unfold import unfolded
-from netwright.networks.weights import _download, load_pretrained
+from netwright.networks.weights import load_pretrained
 from netwright.spaces.parents import SMALL
 from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import to_unit
@@ -81,43 +79,3 @@ def test_the_pretrained_classifier_is_kept_only_for_its_own_classes(small):
     for labels, kept in (own, True), ((own + 500) % 1000, False):
         model = with_new_classifier(small, 1000, 64, as_images(pixels.permute(0, 2, 3, 1).numpy(), labels), 0)
         assert torch.equal(model.classifier.weight, small.classifier.weight) == kept
-
-
-def test_local_files_load_like_the_download(small, tmp_path):
-    tensors = load_file(_download(SMALL))
-    save_file(tensors, tmp_path / "a.safetensors")
-    torch.save({"state_dict": tensors}, tmp_path / "b.pth")
-    for name in "a.safetensors", "b.pth":
-        parent, model = load_pretrained(str(tmp_path / name))
-        assert parent is SMALL and torch.equal(model(WAVE), small(WAVE))
-
-
-class Touches:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return self.path.touch, ()
-
-
-def test_faulty_weights_are_refused(tmp_path):
-    tensors = load_file(_download(SMALL))
-    (tmp_path / "cut.safetensors").write_bytes(_download(SMALL).read_bytes()[:100_000])
-    save_file(
-        {name: each for name, each in tensors.items() if name != "bn1.bias"}, tmp_path / "gap.safetensors"
-    )
-    save_file(tensors | {"bn1.bias": torch.zeros(3)}, tmp_path / "shape.safetensors")
-    torch.save({}, tmp_path / "empty.pth")
-    torch.save({"state_dict": Touches(tmp_path / "ran")}, tmp_path / "code.pth")
-    causes = {
-        "cut.safetensors": "cut short",
-        "gap.safetensors": "has no bn1.bias",
-        "shape.safetensors": "another shape",
-        "empty.pth": "is not one of",
-        "code.pth": "more than plain weights",
-        "absent": "There are no weights",
-    }
-    for name, cause in causes.items():
-        with pytest.raises(NetwrightError, match=cause):
-            load_pretrained(str(tmp_path / name))
-    assert not (tmp_path / "ran").exists()

@@ -41,7 +41,7 @@ def test_single_and_doubled_names_are_the_same(tmp_path, shared_supernet):
         (lambda state: state.clear(), "no Once-for-All"),
         (lambda state: state.pop(MATRIX), "has no blocks.7.depth_conv.conv.5to3_matrix"),
         (lambda state: state.update({MATRIX: torch.eye(25)}), "another shape"),
-        (lambda state: state.update({"blocks.21.conv.weight": torch.ones(1)}), "the supernet lacks"),
+        (lambda state: state.update({"blocks.21.conv.weight": torch.ones(1)}), "this network lacks"),
         (lambda state: state.update({MATRIX: Fraction(1, 2)}), "more than plain weights"),
     ],
 )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from netwright.networks.checkpoints import IMAGENET_DEVIATION, IMAGENET_MEAN
 from netwright.networks.depthwise import Convolution
 from netwright.networks.norm import BatchNorm
 from netwright.spaces.mobile import Activation, Block, Gate, MobileArchitecture
@@ -21,7 +22,6 @@ GATES: dict[str, Callable[[Tensor], Tensor]] = {
     "sigmoid": torch.sigmoid,
 }
 _ONEDNN_NAMES = {None: "none", "relu": "relu", "hardswish": "hardswish", "silu": "swish"}
-IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def activate(name: Activation | None, features: Tensor) -> Tensor:

@@ -11,13 +11,13 @@ from netwright.errors import NetwrightError
 from netwright.files import cache_folder
 from netwright.networks.mobile import MobileNet
 from netwright.networks.supernet import Subnets, Supernet
-from netwright.networks.weights import load_strictly, read_tensors
+from netwright.networks.weights import COUNTER, load_strictly, read_tensors
 from netwright.spaces.mobile import round_channels
 
 WIDTHS = {"ofa-w1.0": 1.0, "ofa-w1.2": 1.2}
 ADDRESS = "https://raw.githubusercontent.com/han-cai/files/master/ofa/ofa_nets"
 
-_STEM, _COUNTER = "first_conv.conv.weight", "num_batches_tracked"
+_STEM = "first_conv.conv.weight"
 _BLOCK_SPELLINGS = ("conv", "mobile_inverted_conv")  # now, and until July 2020
 _THEIRS = {
     "stem": "first_conv",
@@ -65,13 +65,11 @@ def _read(path: Path) -> Supernet:
     saved = read_tensors(path)
     if (width := _width(saved)) is None:
         raise NetwrightError(f"{path} is no Once-for-All MobileNetV3: give ofa_mbv3_d234_e346_k357_w1.0.")
-    tensors = {_plain(key): each for key, each in saved.items() if not key.endswith(_COUNTER)}
+    tensors = {_plain(key): each for key, each in saved.items()}
     classes = tensors["classifier.linear.bias"].numel() if "classifier.linear.bias" in tensors else 1
     supernet = Supernet(MobileNet(Subnets(classes, width).choose(max)))
-    ours = (name for name in supernet.state_dict() if not (name.endswith(_COUNTER) or "standardise" in name))
+    ours = (name for name in supernet.state_dict() if not (name.endswith(COUNTER) or "standardise" in name))
     names = {name: _their_name(name) for name in ours}
-    if unknown := min(tensors.keys() - names.values(), default=None):
-        raise NetwrightError(f"{path} has {unknown}, which the supernet lacks: give weights of this network.")
     load_strictly(supernet, tensors, names, str(path))
     return supernet.eval()
 

@@ -1,5 +1,6 @@
-"""Pretrained parents, by name from Hugging Face or from a local file in timm's layout."""
+"""Pretrained parents, from checkpoints in timm's layout."""
 
+import hashlib
 import pickle
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,9 +12,12 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from netwright.errors import NetwrightError
+from netwright.networks.checkpoints import CONFIGURATION_FILE, Configuration, read_configuration, weights_file
 from netwright.networks.mobile import MobileNet
 from netwright.spaces.mobile import MobileArchitecture
 from netwright.spaces.parents import PARENTS, Parent
+
+COUNTER = "num_batches_tracked"  # of a batch norm; it changes no output
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
@@ -27,7 +31,9 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
             f"{path} is cut short or holds more than plain weights: give a whole .safetensors file."
         ) from error
     tensors = saved.get("state_dict", saved) if isinstance(saved, Mapping) else None
-    if not isinstance(tensors, Mapping) or not all(isinstance(each, Tensor) for each in tensors.values()):
+    if not isinstance(tensors, Mapping) or not all(
+        isinstance(name, str) and isinstance(each, Tensor) for name, each in tensors.items()
+    ):
         raise NetwrightError(f"{path} holds no named weights: give a saved state dictionary.")
     return dict(tensors)
 
@@ -43,6 +49,10 @@ def load_strictly(
         if tensors[theirs].squeeze().shape != state[ours].squeeze().shape:
             raise NetwrightError(f"{theirs} in {source} has another shape: give weights of this network.")
         state[ours].copy_(tensors[theirs].reshape(state[ours].shape))
+    if unknown := [key for key in tensors.keys() - names.values() if not key.endswith(COUNTER)]:
+        raise NetwrightError(
+            f"{source} has {min(unknown)}, which this network lacks: give weights of this network."
+        )
 
 
 def _timm_names(model: MobileNet) -> dict[str, str]:
@@ -63,25 +73,8 @@ def _timm_names(model: MobileNet) -> dict[str, str]:
                 f"{ours}.{part}.norm": f"{theirs}.bn{count}",
             }
         layers |= {f"{ours}.excite.{part}": f"{theirs}.se.conv_{part}" for part in ("reduce", "expand")}
-    keys = (key.rpartition(".") for key in model.state_dict() if not key.endswith("num_batches_tracked"))
+    keys = (key.rpartition(".") for key in model.state_dict() if not key.endswith(COUNTER))
     return {f"{layer}.{kind}": f"{layers[layer]}.{kind}" for layer, _, kind in keys if layer in layers}
-
-
-def _download(parent: Parent) -> Path:
-    import huggingface_hub as hub
-
-    place = parent.repository, "model.safetensors"
-    # Asking the cache first keeps a run from waiting on a network that it does not need.
-    if isinstance(cached := hub.try_to_load_from_cache(*place), str):
-        return Path(cached)
-    try:
-        hub.get_hf_file_metadata(hub.hf_hub_url(*place))  # fails at once, where a download retries for long
-        return Path(hub.hf_hub_download(*place))
-    except Exception as error:  # the hub's HTTP client, and so its exceptions, differ between releases
-        raise NetwrightError(
-            f"Cannot download {parent.repository} from Hugging Face ({type(error).__name__}): "
-            "check the network, or fetch its model.safetensors elsewhere and pass it with --weights."
-        ) from error
 
 
 def _has_layout(tensors: Mapping[str, Tensor], shape: MobileArchitecture) -> bool:
@@ -89,26 +82,41 @@ def _has_layout(tensors: Mapping[str, Tensor], shape: MobileArchitecture) -> boo
     return last is not None and len(last) == shape.stages[-1][0].width
 
 
-def identify(source: str) -> Parent:
-    """The parent that `source` names, or whose weights that file holds. Nothing is downloaded."""
-    if named := [each for each in PARENTS.values() if source in (each.name, each.repository)]:
-        return named[0]
-    if not Path(source).is_file():
-        raise NetwrightError(
-            f"There are no weights at {source}: give a file, or one of {', '.join(PARENTS)}."
-        )
-    tensors = read_tensors(Path(source))
+def _by_layout(tensors: Mapping[str, Tensor], source: str) -> Parent:
     for parent in PARENTS.values():
         if _has_layout(tensors, parent.architecture):
             return parent
     raise NetwrightError(f"{source} is not one of {', '.join(PARENTS)}: give timm's weights for one of them.")
 
 
+def _backbone_digest(tensors: Mapping[str, Tensor]) -> str:
+    """The same in every file format."""
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        if not (name.startswith("classifier.") or name.endswith(COUNTER)):
+            digest.update(tensors[name].detach().float().numpy().astype("<f4").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def identify(source: str) -> Parent:
+    """The parent that `source` names or holds. No weights are downloaded."""
+    configuration = read_configuration(source)
+    return configuration.parent if configuration else _by_layout(read_tensors(weights_file(source)), source)
+
+
 def load_pretrained(source: str) -> tuple[Parent, MobileNet]:
     """The network that `source` names or holds, with its own classifier, in evaluation mode."""
-    parent = identify(source)
-    tensors = read_tensors(_download(parent) if source in (parent.name, parent.repository) else Path(source))
-    classes = len(tensors.get("classifier.bias", range(parent.architecture.classes)))
+    given, tensors = read_configuration(source), read_tensors(weights_file(source))
+    configuration = given or Configuration(_by_layout(tensors, source))
+    parent = configuration.parent
+    classes = tensors["classifier.bias"].numel() if "classifier.bias" in tensors else 1
     model = MobileNet(replace(parent.architecture, classes=classes))
-    load_strictly(model, tensors, _timm_names(model), source)
+    load_strictly(model, tensors, _timm_names(model), f"{source} (read as {parent.timm_name})")
+    if given is None and _backbone_digest(tensors) != parent.digest:
+        raise NetwrightError(
+            f"{source} is not {parent.repository}, and weights alone do not tell their padding, activations "
+            f"or normalisation: put their timm {CONFIGURATION_FILE} beside them, or give their hub name."
+        )
+    model.standardise.mean.copy_(torch.tensor(configuration.mean).view(-1, 1, 1))
+    model.standardise.deviation.copy_(torch.tensor(configuration.deviation).view(-1, 1, 1))
     return parent, model.eval()

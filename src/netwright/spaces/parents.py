@@ -10,8 +10,14 @@ class Parent:
     name: str
     title: str
     repository: str  # on Hugging Face
+    digest: str  # of its weights there, by which a copy without a configuration is known
     learning_rate: float  # for fine-tuning with AdamW; shorter filters need a lower one
     architecture: MobileArchitecture
+
+    @property
+    def timm_name(self) -> str:
+        """Of the architecture, which other weights share."""
+        return self.repository.removeprefix("timm/").partition(".")[0]
 
 
 def stage(
@@ -38,6 +44,7 @@ LARGE = Parent(
     "mobilenetv3-large",
     "MobileNetV3-Large",
     "timm/mobilenetv3_large_100.ra_in1k",
+    "c2b20a25b434e59a",
     1e-3,
     MobileArchitecture(
         resolution=224,
@@ -60,6 +67,7 @@ SMALL = Parent(
     "mobilenetv3-small",
     "MobileNetV3-Small",
     "timm/mobilenetv3_small_100.lamb_in1k",
+    "fd90d8625bd50899",
     2e-4,
     MobileArchitecture(
         resolution=224,
@@ -81,6 +89,7 @@ EFFICIENT = Parent(
     "efficientnet-b0",
     "EfficientNet-B0",
     "timm/efficientnet_b0.ra_in1k",
+    "c4e8f1a0bfa3952c",
     5e-4,
     MobileArchitecture(
         resolution=224,
