@@ -51,8 +51,7 @@ class _Builder(Nodes):
             gates = self.linear(self.pool(features), hidden, block.squeeze)
             gates = self.activate("silu" if block.activation == "silu" else "relu", gates)
             gates = self.activate(gate, self.linear(gates, block.squeeze, hidden))
-            for axis in (2, 3):
-                gates = self.node("Unsqueeze", gates, self.tensor(np.array([axis], np.int64)))
+            gates = self.node("Reshape", gates, self.tensor(np.array([-1, hidden, 1, 1], np.int64)))
             features = self.node("Mul", features, gates)
         features = self.convolve(features, hidden, block.width)
         return self.node("Add", features, source) if block.residual else features

@@ -111,7 +111,9 @@ class SqueezeExcite(nn.Module):
         return activate(self.activation, self.reduce(pooled))
 
     def gates(self, features: Tensor) -> Tensor:
-        return GATES[self.gate](self.expand(self.squeezed(pool(features))))[:, :, None, None]
+        gates = GATES[self.gate](self.expand(self.squeezed(pool(features))))
+        # Indexing would be exported as Unsqueeze, on which OpenCV 4 crashes at batches above 1.
+        return gates.reshape(-1, self.expand.out_features, 1, 1)
 
     def forward(self, features: Tensor) -> Tensor:
         return features * self.gates(features)
