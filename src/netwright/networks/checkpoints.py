@@ -53,7 +53,7 @@ def read_configuration(source: str) -> Configuration | None:
     """None for local weights that have none of timm's beside them."""
     if path := _local_file(source):
         beside = path.with_name(CONFIGURATION_FILE)
-        document = read_json(beside, "fetch it again") if beside.is_file() else None
+        document = read_json(beside, "fetch it again") if beside.is_file() else {}
         return _configuration(document, str(beside)) if _is_timms(document) else None
     repository = _repository(source)
     for parent in PARENTS.values():
