@@ -2,39 +2,88 @@
 
 import copy
 import ctypes
+import os
 import platform
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from torch import distributed
 from torch.nn import functional
 
-from netwright.errors import NetwrightError
+from netwright.errors import NetwrightError, is_out_of_memory
 from netwright.networks.chunks import run_network
 from netwright.networks.mobile import MobileNet
+from netwright.progress import say
 from netwright.training.batches import Images, to_unit
 
 MOST_DIVERGENCE = 0.002  # between bf16 and fp32 answers; candidates' scores differ by ten times as much
 AGREEMENT_IMAGES = 128
+_CPU = torch.device("cpu")
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+    """Under torchrun, each process of a machine takes another of its GPUs."""
     kind, _, index = name.partition(":")
-    if name == "cpu":
-        return torch.device(name)
-    if kind != "cuda" or (index and not index.isdecimal()):
+    if name not in ("auto", "cpu") and (kind != "cuda" or (index and not index.isdecimal())):
         raise NetwrightError(f"There is no device {name!r}: use auto, cpu, cuda or cuda:N.")
-    if int(index or 0) >= torch.cuda.device_count():
+    if name == "cpu":
+        return _CPU
+    if not torch.cuda.is_available():
+        if not torch.backends.cuda.is_built() and _has_nvidia_gpu():
+            return _instead("This machine has a GPU, but its torch is a CPU build", name == "auto")
+        if name == "auto":
+            return _CPU
+    launched, count = distributed.is_torchelastic_launched(), torch.cuda.device_count()
+    number = int(os.environ["LOCAL_RANK"] if launched else index or 0)
+    if launched and 0 < count <= number:
+        raise NetwrightError(
+            f"torchrun started more processes than this machine has GPUs: give it --nproc-per-node {count}, "
+            "or add --device cpu."
+        )
+    if number >= count:
         raise NetwrightError(f"torch finds no device {name!r} on this machine: use --device auto.")
-    return torch.device(kind, int(index or 0))
+    device = torch.device("cuda", number)
+    try:
+        _try_out(device)
+    except Exception as error:  # torch has no one type for a GPU that does not work
+        if is_out_of_memory(error):
+            raise NetwrightError(
+                f"The GPU {device} is full: free it, or give another --device, such as cpu."
+            ) from error
+        cause = str(error).strip().partition("\n")[0]
+        # One process of a team cannot leave for the CPU without the others.
+        return _instead(f"This torch cannot compute on {device} ({cause})", name == "auto" and not launched)
+    return device
+
+
+def _try_out(device: torch.device) -> None:
+    """torch calls a GPU available even if it has no kernels for it, so only running some can tell."""
+    ones = torch.ones(1, 1, 3, 3, device=device)
+    functional.conv2d(ones, ones).item()
+
+
+def _has_nvidia_gpu() -> bool:
+    try:
+        return b"GPU 0" in subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+
+
+def _instead(cause: str, may_use_cpu: bool) -> torch.device:
+    remedy = "install a build for this GPU from pytorch.org"
+    if not may_use_cpu:
+        raise NetwrightError(f"{cause}: {remedy}, or use --device cpu.")
+    say(f"{cause}, so the CPU is used: {remedy}.")
+    return _CPU
 
 
 def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
 
 

@@ -2,7 +2,6 @@
 
 import atexit
 import io
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -56,9 +55,9 @@ ALONE = Team()
 
 
 def own_device(device: torch.device) -> torch.device:
-    """Under torchrun, each process of a machine takes another of its GPUs."""
+    """Under torchrun, make it the GPU that NCCL uses."""
     if device.type == "cuda" and distributed.is_torchelastic_launched():
-        torch.cuda.set_device(device := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
+        torch.cuda.set_device(device)
     return device
 
 
