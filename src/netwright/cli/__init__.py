@@ -1,6 +1,7 @@
 """The `netwright` command. Each subcommand imports what it needs only when it runs."""
 
 import errno
+import io
 import sys
 from typing import Any
 
@@ -32,6 +33,10 @@ for command in (
 
 
 def main() -> None:
+    for stream in sys.stdout, sys.stderr:
+        # Redirected on Windows, they would be in a code page that lacks most scripts.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="netwright", standalone_mode=False))
     except _UsageError as error:
