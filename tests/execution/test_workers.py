@@ -1,10 +1,12 @@
 import os
 import signal
+import socket
 from ipaddress import ip_address
 
 import psutil
 import pytest
 import ray
+from photos import netwright
 from ray.cluster_utils import Cluster
 
 import netwright as nw
@@ -62,19 +64,49 @@ def test_a_local_ray_stays_on_loopback_and_survives_a_killed_worker(alone, tmp_p
     assert not ray.is_initialized()
 
 
-def test_workers_spread_over_two_nodes(alone):
+@pytest.fixture
+def cluster():
+    with kept_to_this_machine():
+        cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False})
+        yield cluster
+        cluster.shutdown()
+
+
+def test_workers_spread_over_two_nodes(alone, cluster):
     score = objective()
 
     def located(candidate):
         return score(candidate), {"node": ray.get_runtime_context().get_node_id()}
 
-    with kept_to_this_machine():
-        cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False})
-        try:
-            cluster.add_node(num_cpus=1)
-            with nw.on_ray(lambda: located, address=cluster.address) as evaluate_batch:
-                study, trials = history(evaluate_batch)
-        finally:
-            cluster.shutdown()
+    cluster.add_node(num_cpus=1)
+    with nw.on_ray(lambda: located, address=cluster.address) as evaluate_batch:
+        study, trials = history(evaluate_batch)
     assert trials == alone
     assert len({trial.info["node"] for trial in study.trials if trial.state == "complete"}) == 2
+
+
+def test_a_machine_that_is_no_node_is_told_how_to_join(cluster, tmp_path):
+    cluster.head_node.kill_raylet()  # the head still answers, as another machine's would
+    (table := tmp_path / "table.csv").write_text("width,accuracy\n1,1\n1,1\n2,2\n2,2\n")
+    impatient = os.environ | {"RAY_gcs_server_request_timeout_seconds": "1"}
+    ended = netwright("compare", table, env=impatient, ray=cluster.address, out=tmp_path)
+    assert ended.returncode == 1 and "Traceback" not in ended.stderr
+    assert f"`ray start --address={cluster.address} --num-cpus=0" in ended.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [
+        ("127.0.0.1:{}", "Nothing answers at"),
+        ("127.0.0.1", "no Ray address"),
+        ("127.0.0.1:x", "no Ray address"),
+    ],
+)
+def test_a_wrong_address_is_refused_at_once(address, cause):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        with (
+            pytest.raises(nw.NetwrightError, match=cause),
+            nw.on_ray(objective, address=address.format(silent.getsockname()[1])),
+        ):
+            pass

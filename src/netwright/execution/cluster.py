@@ -2,11 +2,13 @@
 
 import logging
 import os
+import socket
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from unittest import mock
+from urllib.parse import urlsplit
 
 from netwright.errors import NetwrightError, import_extra
 from netwright.execution.local import Evaluate, EvaluateBatch, attempt
@@ -14,7 +16,7 @@ from netwright.progress import say
 from netwright.studies.study import Genes, Outcome
 
 RETRIES = 2  # a candidate that kills three workers is a failure
-START_SECONDS = 120
+START_SECONDS, ANSWER_SECONDS = 120, 10
 
 
 class _Worker:
@@ -44,11 +46,47 @@ def kept_to_this_machine() -> Iterator[None]:
         yield
 
 
+def _is_host_and_port(address: str) -> bool:
+    """Ray also takes "auto" and ray:// addresses."""
+    return address not in ("local", "auto") and "://" not in address
+
+
+def _require_listener(address: str) -> None:
+    """Ray itself would retry for minutes, and then fail as it does on a machine that is not a node."""
+    try:
+        place = urlsplit(f"//{address}")
+        if not (place.hostname and place.port):
+            raise ValueError(address)
+        socket.create_connection((place.hostname, place.port), ANSWER_SECONDS).close()
+    except ValueError as error:
+        raise NetwrightError(
+            f"{address!r} is no Ray address: give local, or the HOST:PORT that `ray start --head` printed."
+        ) from error
+    except OSError as error:
+        raise NetwrightError(
+            f"Nothing answers at {address} ({error.strerror or error}): "
+            "check the address, and that `ray start --head` is running there."
+        ) from error
+
+
+def _why_not(address: str, error: Exception) -> str:
+    cause = " ".join(str(error).split()).rstrip(".")
+    # Its subclasses, such as a refused token, and the other errors state their own remedy.
+    if type(error) is not ConnectionError or not _is_host_and_port(address):
+        return f"Ray did not connect to {address}: {cause}."
+    return (
+        f"This machine must be a node of the Ray cluster at {address} ({cause}): join it with "
+        f"`ray start --address={address} --num-cpus=0 --num-gpus=0`, or run Netwright on one of its nodes."
+    )
+
+
 @contextmanager
 def _connected(ray: Any, address: str, cores: int | None) -> Iterator[None]:
     if ray.is_initialized():  # the caller's own connection is theirs to end
         yield
         return
+    if _is_host_and_port(address):
+        _require_listener(address)
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
     try:
         if address == "local":
@@ -57,9 +95,7 @@ def _connected(ray: Any, address: str, cores: int | None) -> Iterator[None]:
         else:
             ray.init(address, **quiet)
     except (ConnectionError, ValueError, RuntimeError) as error:
-        raise NetwrightError(
-            f"Cannot reach Ray at {address} ({type(error).__name__}): give a running head node's HOST:PORT."
-        ) from error
+        raise NetwrightError(_why_not(address, error)) from error
     try:
         yield
     finally:
