@@ -32,7 +32,7 @@ def compare(
         list[str] | None, typer.Option(metavar="COLUMN", help="Repeat for each.", show_default="the others")
     ] = None,
     minimize: Annotated[
-        bool | None, typer.Option("--minimize/--maximize", show_default="minimize a loss or an error")
+        bool | None, typer.Option("--minimize/--maximize", show_default="by the score's name")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", show_default="TABLE-comparison")] = None,
     ray: Annotated[str | None, typer.Option(metavar="local|ADDRESS", help="Spread the runs on Ray.")] = None,
@@ -55,7 +55,7 @@ def compare(
     print(f"Cost      {table.cost_name or 'none'}" + (f", at most {max_cost}" if max_cost else ""))
     print(f"Genes     {len(table.space.genes)}, from {', '.join(table.gene_names)}")
     print(f"Ignored   {', '.join(table.ignored) or 'no column'}")
-    print(f"Networks  {networks:,} ({table.repeats:,} repeats averaged, {table.skipped:,} rows incomplete)")
+    print(f"Networks  {networks:,} ({table.repeats:,} repeats averaged, {table.skipped:,} rows left out)")
     evaluations = min(evaluations, networks)
     folder = out or Path(f"{path.stem}-comparison")
     folder.mkdir(parents=True, exist_ok=True)

@@ -7,24 +7,13 @@ from statistics import fmean
 from typing import Any
 
 from netwright.errors import NetwrightError
+from netwright.spaces import roles
 from netwright.spaces.columns import Column, read_columns
 from netwright.spaces.space import Code, Space
 
-# Words in a column's name that say what it holds. Among costs, the earlier kind is preferred.
-GAINS = {"acc", "accuracy", "top", "score", "test", "val", "valid", "validation", "auc", "reward"}
-LOSSES = {"loss", "error", "err", "perplexity"}
-COSTS = (
-    {"madds", "flops", "macs", "mflops", "gflops", "cost"},
-    {"latency", "energy", "memory"},
-    {"params", "parameters"},
-)
-NOTES = {"id", "index", "name", "run", "trial", "seed", "iteration", "time", "seconds", "date", "std"}
-NOTES |= {"note", "notes", "comment", "comments", "rank", "status"}
-MOST_VALUES = 64  # a column with more is a measurement or a label, unless it is named as a gene
-
 
 class Table:
-    """Reads which columns are genes, score and cost from their names, unless they are given.
+    """Reads which columns are genes, score and cost from their names and values, unless they are given.
 
     Rows of one network are averaged, and rows without a score or a cost are left out. Beside a list
     called `depths`, the slots of longer lists past each stage's depth are unused.
@@ -40,31 +29,39 @@ class Table:
         minimize: bool | None = None,
     ) -> None:
         columns = read_columns(path)
-        score_column = _named(columns, score) if score else _find_score(columns)
-        others = [column for column in columns if column is not score_column]
-        cost_column = _named(columns, cost) if cost else _find_cost(others, genes)
+        chosen = [_named(columns, name) for name in genes]
+        parameters = roles.optuna_genes(columns)
+        score_column = _named(columns, score) if score else None
+        free = [column for column in columns if column not in (score_column, *chosen, *parameters)]
+        cost_column = _named(columns, cost) if cost else roles.find_cost(free)
+        score_column = score_column or roles.find_score(free, cost_column, bool(parameters))
+        cost_column = None if cost_column is score_column else cost_column
+        if score_column in chosen:
+            raise NetwrightError(f"{score_column.name} is the score: leave it out of --gene.")
         self.score_name, self.cost_name = score_column.name, cost_column and cost_column.name
-        self.minimize = bool(score_column.words & LOSSES) if minimize is None else minimize
         scores = score_column.numbers()
         costs = cost_column.numbers() if cost_column else [0.0] * len(scores)
-        kept = [row for row in range(len(scores)) if math.isfinite(scores[row] + costs[row])]
+        unfinished = roles.unfinished_rows(columns)
+        kept = [
+            row
+            for row, each in enumerate(scores)
+            if math.isfinite(each + costs[row]) and row not in unfinished
+        ]
         self.skipped = len(scores) - len(kept)
         if len(kept) < 2:
             raise NetwrightError(f"Fewer than two rows have a number under {self.score_name}: fill it in.")
+        if minimize is None:
+            minimize = roles.is_minimised(score_column.only(kept), cost_column and cost_column.only(kept))
+        self.minimize = minimize
 
-        chosen = [_named(others, name) for name in genes] or [c for c in others if c is not cost_column]
-        lists = {
-            column.name: Column(
-                column.name, [column.cells[row] for row in kept], [column.lines[row] for row in kept]
-            ).parts()
-            for column in chosen
-            if genes or not column.words & set().union(GAINS, LOSSES, NOTES, *COSTS)
-        }
-        lists = {name: parts for name, parts in lists.items() if genes or _repeats(parts)}
-        if not lists:
-            raise NetwrightError(f"No column of {path} looks like a gene: name them with --gene.")
+        others = [column for column in columns if column not in (score_column, cost_column)]
+        declared = chosen or [column for column in parameters if column in others]
+        found = [each.only(kept) for each in declared] or roles.find_genes(
+            [each.only(kept) for each in others]
+        )
+        lists = {column.name: column.parts() for column in found}
         self.gene_names = list(lists)
-        self.ignored = [c.name for c in others if c is not cost_column and c.name not in lists]
+        self.ignored = [column.name for column in others if column.name not in lists]
         values = {part.name: part.values() for parts in lists.values() for part in parts}
         self._slots = list(_slots(lists))
         rows = [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
@@ -114,25 +111,7 @@ def _named(columns: Sequence[Column], name: str) -> Column:
     for column in sorted(columns, key=lambda column: column.name != name):
         if column.name.lower() == name.strip().lower():
             return column
-    raise NetwrightError(f"There is no column {name!r} to use: give one of {_names(columns)}.")
-
-
-def _find_score(columns: Sequence[Column]) -> Column:
-    """A mean before a single run, a gain before a loss, held-out before training, then the first."""
-    found = [c for c in columns if c.words & (GAINS | LOSSES) and not c.words & set().union(NOTES, *COSTS)]
-    if not found:
-        raise NetwrightError(f"No column looks like a score: name one of {_names(columns)} with --score.")
-    return min(found, key=lambda c: ("train" in c.words, bool(c.words & LOSSES), "mean" not in c.words))
-
-
-def _find_cost(columns: Sequence[Column], genes: Sequence[str]) -> Column | None:
-    found = (column for words in COSTS for column in columns if column.words & words)
-    return next((column for column in found if column.name not in genes), None)
-
-
-def _repeats(parts: Sequence[Column]) -> bool:
-    """Whether values come up again and again, as a gene's do and a measurement's do not."""
-    return all(len(set(part.cells)) <= min(MOST_VALUES, len(part.cells) / 2) for part in parts)
+    raise NetwrightError(f"There is no column {name!r} to use: give one of {roles.names(columns)}.")
 
 
 def _slots(lists: Mapping[str, list[Column]]) -> Iterator[tuple[str, str, int]]:
@@ -144,7 +123,3 @@ def _slots(lists: Mapping[str, list[Column]]) -> Iterator[tuple[str, str, int]]:
             if length > 1 and not left and length >= max(max(depth.numbers()) for depth in depths):
                 for index, part in enumerate(parts):
                     yield part.name, depths[index // length].name, index % length
-
-
-def _names(columns: Sequence[Column]) -> str:
-    return ", ".join(column.name for column in columns)
