@@ -11,6 +11,7 @@ import pytest
 from data.pictures import assert_same, encoded, fill, picture, write
 
 from netwright.data import decoding, threads
+from netwright.data.cache import Pieces, cached
 from netwright.data.dataset import open_dataset
 from netwright.errors import NetwrightError
 
@@ -105,3 +106,24 @@ def test_an_unusable_cache_folder_is_named(pets, cache):
     cache.write_text("a file")
     with pytest.raises(NetwrightError, match="NETWRIGHT_CACHE"):
         open_dataset(pets)
+
+
+def entry(home):
+    return cached(home, "stamp", "entry", lambda file: {"size": file.write(bytes(100_000))})[0]
+
+
+def test_the_least_recently_used_entries_make_room(cache, monkeypatch):
+    monkeypatch.setenv("NETWRIGHT_CACHE_GB", "0.00025")
+    first, second, _, third = map(entry, "abac")
+    assert [path.exists() for path in (first, second, third)] == [True, False, True]
+
+
+def test_entries_in_use_stay_whatever_the_limit(cache, monkeypatch):
+    monkeypatch.setenv("NETWRIGHT_CACHE_GB", "0")
+    pieces = Pieces(first := entry("a"))
+    assert entry("b").exists() and first.exists()
+    del pieces
+    assert [entry("c")] == list(cache.rglob("*.bin"))
+    monkeypatch.setenv("NETWRIGHT_CACHE_GB", "plenty")
+    with pytest.raises(NetwrightError, match="set it to a number"):
+        entry("c")
