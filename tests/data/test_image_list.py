@@ -56,8 +56,7 @@ def test_ids_beside_a_folder_of_images(tmp_path):
     fill(tmp_path, {"images": 6})
     path = sheet(tmp_path, "id,label\n", rows=[(f"{row:03}", row % 2) for row in range(6)])
     assert open_dataset(path).names[5] == f"{tmp_path}/images/005.png"
-    with pytest.raises(NetwrightError, match=r"it holds labels\.csv"):
-        open_dataset(tmp_path)
+    assert_same(open_dataset(tmp_path), open_dataset(path))
 
 
 @pytest.mark.parametrize("train", ["Training", ""])
@@ -98,15 +97,15 @@ def test_a_changed_label_is_not_served_from_the_cache(pets):
 @pytest.mark.parametrize(
     ("head", "row", "message"),
     [
-        ("path,class,category\n", "{},{},x", r"could be the label \(class, category\)"),
-        ("path,label,split\n", "{},{},holdout", "Line 2 .* 'holdout'"),
-        ("path,label,split\ncat/000.png,cat,train\n", "{},{},", "Line 3 .* the split ''"),
+        ("path,class,category\n", "{},{},x", "columns path, class, category: .*--label-column"),
+        ("path,label,split\n", "{},{},holdout", "'holdout' in line 2"),
+        ("path,label,split\ncat/000.png,cat,train\n", "{},{},", "the split '' in line 3"),
         ("path,label\n", "{},{}, small", "Line 2 .* more cells"),
         ("path,label\ncat/000.png,Cat\n", "{},{}", "'Cat' and 'cat'"),
         ("path\n", "{}", "no labels"),
-        ("path,label\n", "{}.jpg,{}", "cannot be read, starting with .*no such file"),
+        ("path,label\n", "{}.jpg,{}", "such as cat/000.png.jpg, are not in .*--images"),
         ("a,b\n", "1,2", "lists no images"),
-        ("path,label\n", "", "has no paths"),
+        ("path,label\n", "", "lists no images"),
         ('path,label\ncat/000.png,"cat\n', "{},{}", "unclosed quote"),
     ],
 )

@@ -1,23 +1,27 @@
 """What every reader returns: names, labels, given splits, and a way to fetch one image."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from netwright.errors import NetwrightError
+
+T = TypeVar("T")
 
 # An image of data that came without splits is UNSPLIT; the others index SPLIT_NAMES.
 UNSPLIT, TRAIN, VALIDATION, TEST = -1, 0, 1, 2
 SPLIT_NAMES = ("train", "validation", "test")
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), VALIDATION),
     **dict.fromkeys(("test", "testing"), TEST),
 }
+_SPLIT_WORD = re.compile(rf"\b({'|'.join(SPLIT_WORDS)})(?:sets?|data|dataset|images|imgs|labels|list|dir)?\b")
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,29 @@ class Listing:
     levels: tuple[float, float] | None = None  # the stored values that mean black and white
 
 
+def unlabelled(
+    origin: str, home: str, stamp: str, names: Sequence[str], read: Callable[[int], bytes | np.ndarray]
+) -> Listing:
+    """Images that have yet to be given their labels and splits."""
+    nothing = np.full(len(names), UNSPLIT, np.int8)
+    return Listing(origin, home, stamp, names, (), nothing, nothing, read)
+
+
+def words(name: str) -> str:
+    """The words of a name such as "trainImages_2", in lower case and with spaces between them."""
+    return " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower()))
+
+
+def split_named(name: str) -> int | None:
+    """The one split in a name such as "Train", "val2017", "testset" or "seg_train"."""
+    splits = {SPLIT_WORDS[word] for word in _SPLIT_WORD.findall(words(name))}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def is_unlabelled(name: str) -> bool:
+    return bool(re.search(r"\bunlabell?ed\b", words(name)))
+
+
 def number_labels(
     values: Sequence[str] | Sequence[int] | np.ndarray, class_names: Sequence[str] | None = None
 ) -> tuple[tuple[str, ...], np.ndarray]:
@@ -73,6 +100,14 @@ def number_labels(
     names = [str(class_names[int(value)]) for value in distinct]
     uses = Counter(names)
     return tuple(f"{n} ({v})" if uses[n] > 1 else n for n, v in zip(names, distinct, strict=True)), labels
+
+
+def narrow(options: Iterable[T], *tests: Callable[[T], object]) -> list[T]:
+    """The options that pass each test in turn. A test that none passes is left out."""
+    left = list(options)
+    for test in tests:
+        left = list(filter(test, left)) or left
+    return left
 
 
 def some(names: Iterable[str], most: int = 5) -> str:

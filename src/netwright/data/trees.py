@@ -21,6 +21,11 @@ from netwright.data.limits import MAX_FILE_BYTES, MAX_UNPACKED_BYTES
 from netwright.errors import NetwrightError
 
 ARCHIVE_ERRORS = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, BadGzipFile, EOFError)
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+IMAGE_SUFFIXES = tuple(
+    f".{suffix}"
+    for suffix in "jpg jpeg jpe jfif png bmp gif webp tif tiff ppm pgm pbm jp2 avif heic heif".split()  # noqa: SIM905
+)
 TAR_PADDING_BYTES = 1 << 24
 CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 
@@ -33,14 +38,30 @@ class Tree:
     stamp: Callable[[Iterable[str]], str]  # changes when one of these files does
 
 
-def folder_tree(path: Path) -> Tree:
+def open_tree(path: Path) -> Tree:
+    if path.is_dir():
+        return folder_tree(path)
+    return zip_tree(path) if path.name.lower().endswith(".zip") else tar_tree(path)
+
+
+def folder_tree(path: Path, *, whole: bool = True) -> Tree:
+    """Unless the tree must be `whole`, folders that cannot be listed are passed over."""
     root = str(path.resolve())
     return Tree(
         path,
-        sorted(_walk(root, "", frozenset([root]))),
+        sorted(_walk(root, "", frozenset([root]), whole)),
         lambda name, count: read_file(f"{root}/{name}", count),
         lambda names: stamp_files(f"{root}/{name}" for name in names),
     )
+
+
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def without_suffix(name: str) -> str:
+    """The name without its image suffix. Other dots belong to the name."""
+    return name.rpartition(".")[0] if has_image_suffix(name) else name
 
 
 def read_file(path: str, count: int = -1) -> bytes:
@@ -137,10 +158,12 @@ def _check_ending(archive: tarfile.TarFile) -> None:
         raise tarfile.ReadError("its list of files breaks off")
 
 
-def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
+def _walk(folder: str, prefix: str, ancestors: frozenset[str], whole: bool) -> Iterator[str]:
     try:
         entries = os.scandir(folder)
     except OSError as error:
+        if not whole:
+            return
         raise NetwrightError(f"Cannot list {folder} ({error.strerror}): check its permissions.") from error
     with entries:
         for entry in entries:
@@ -149,7 +172,7 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
             if entry.is_dir():
                 real = os.path.realpath(entry.path)
                 if real not in ancestors:  # a link back up the tree
-                    yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
+                    yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real}, whole)
             elif entry.is_file() or entry.is_symlink():  # a dangling link is reported later
                 yield prefix + entry.name
 
