@@ -115,6 +115,7 @@ def test_unclear_columns_are_listed_by_name(tmp_path):
         ("file,arrow,bow,target", "{hot}", ("arrow", "bow", "target")),
         ("file,bus,car,train", "{hot}", ("bus", "car", "train")),
         ("file,a,b,c,is_valid", "{hot},{late}", ("a", "b", "c")),
+        ("file,a,b,c", "{odd}.000e+00,{even}.0,NaN", ("a", "b")),
         ("file,a,b,Unlabeled", "{hot}", ("a", "b")),
         ("file,target,blurred", "{odd},{late}", ("0", "1")),
         ("file,tree,train,val,test", "{kind},{hot}", KINDS),
@@ -122,7 +123,7 @@ def test_unclear_columns_are_listed_by_name(tmp_path):
     ],
 )
 def test_one_hot_columns(tmp_path, head, row, classes):
-    extra = {"late": lambda n: int(n > 8), "odd": lambda n: n % 2}
+    extra = {"late": lambda n: int(n > 8), "odd": lambda n: n % 2, "even": lambda n: 1 - n % 2}
     path = table(pictures(tmp_path, "{n}.png") / "a.csv", head, "{n}.png," + row, **extra)
     assert listed(path).classes == classes
 
@@ -132,10 +133,12 @@ def test_one_hot_columns(tmp_path, head, row, classes):
     [
         ("file,a,b,c,d", "{hot},1", r"several classes in line 2 \(a, d\)"),
         ("file,tree,a,b,c", "{kind},{hot}", "--label-column a,b,c"),
+        ("file,split,group", "train,{n}", "has no labels"),
+        ("file,label,tree", ",{kind}", "has no labels"),
         ("file,label", "\"['a', '{kind}']\"", "one class"),
     ],
 )
-def test_several_labels_for_an_image_get_a_message(tmp_path, head, row, message):
+def test_several_labels_or_none_for_an_image_get_a_message(tmp_path, head, row, message):
     with pytest.raises(NetwrightError, match=message):
         listed(table(pictures(tmp_path, "{n}.png") / "a.csv", head, "{n}.png," + row))
 

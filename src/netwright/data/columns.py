@@ -21,7 +21,7 @@ from netwright.errors import NetwrightError
 # What pandas, R, databases and spreadsheets write for no value. "none" and "unknown" are common classes.
 MISSING = frozenset(
     "NA N/A n/a N/a N.A. n.a. <NA> NaN nan NAN -nan NULL Null null None \\N ? - #N/A #NA #NV #REF! #VALUE! "  # noqa: SIM905
-    "#NAME? unlabeled unlabelled Unlabeled Unlabelled undefined".split()
+    "#NAME? #DIV/0! unlabeled unlabelled Unlabeled Unlabelled undefined".split()
 ) | {""}
 _OBJECTS = "case|study|person|specimen|slide|scene|object|sequence|clip|individual|animal|burst|lesion"
 GROUP_TITLES = re.compile(
@@ -31,7 +31,8 @@ GROUP_TITLES = re.compile(
 SPLIT_TITLES = re.compile(r"splits?|(sub|data)?sets?|partition|usage|phase")
 _SPLIT_HINT = re.compile(r"\b(splits?|k?folds?|partition|subset|hold ?out|eval|cv)\b|^set$")
 _FLAG_TITLE = re.compile(rf"(?:is|in|for)?({'|'.join(SPLIT_WORDS)})(?:set|image)?")
-_YES, _NO = {"1", "1.0", "1,0", "true", "yes", "y", "x"}, {"0", "0.0", "0,0", "false", "no", "n", ""}
+_YES = re.compile(r"1([.,]0*)?(e\+0+)?|true|yes|y|x", re.IGNORECASE)
+_NO = re.compile(r"0([.,]0*)?(e\+0+)?|false|no|n", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +47,9 @@ class Column:
 def flags(cells: Sequence[str]) -> np.ndarray | None:
     """Which rows say yes, if the column holds nothing but yes and no."""
     distinct = set(cells)
-    if not all(cell.lower() in _YES or cell.lower() in _NO for cell in distinct):
+    yes = set(filter(_YES.fullmatch, distinct))
+    if not all(map(_NO.fullmatch, distinct - yes - MISSING)):
         return None
-    yes = {cell for cell in distinct if cell.lower() in _YES}
     return np.fromiter((cell in yes for cell in cells), bool, len(cells))
 
 

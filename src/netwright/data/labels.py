@@ -40,7 +40,8 @@ def find_labels(table: Table, wanted: str | None, taken: Collection[str] = ()) -
     hot = _one_hot_titles(table, free, named)
     if hot and (named or not any(repeats(table.columns[title]) for title in left if title not in hot)):
         return _one_hot(table, hot)
-    titles = named or left or [title for title in free if key(title) in ("group", "subject")]
+    # An empty column named label is work left undone, and no reason to take another.
+    titles = named or ([] if "label" in map(key, table.columns) else left)
     if len(named) > 1 and all(same_partition(table.columns[named[0]], table.columns[t]) for t in named):
         titles = [max(named, key=lambda title: any(map(str.isalpha, "".join(set(table.columns[title])))))]
     if len(titles) == 1 and not hot:

@@ -53,15 +53,19 @@ def is_untitled(title: str) -> bool:
 def read_table(name: str, content: bytes, names_image: Callable[[str], bool]) -> Table:
     """`names_image` tells a first row of data from a header that has no usual title."""
     text = decode(content, name)
-    if name.lower().endswith((".json", ".jsonl", ".ndjson")):
-        return _from_json(name, text)
+    is_json = name.lower().endswith((".json", ".jsonl", ".ndjson"))
+    table = _from_json(name, text) if is_json else _from_rows(name, text, names_image)
+    if not len(table):
+        raise NetwrightError(f"{name} lists no images: it needs a row with a path and a label for each.")
+    return table
+
+
+def _from_rows(name: str, text: str, names_image: Callable[[str], bool]) -> Table:
     rows = parse_rows(text, name)
     if 2 * sum(len(cells) > 1 for _, cells in rows) < len(rows):
         rows = _spaced_rows(text, names_image)
     header, rows = _header(rows, names_image)
-    if not rows:
-        raise NetwrightError(f"{name} lists no images: it needs a row with a path and a label for each.")
-    width = len(header) or max(len(cells) for _, cells in rows)
+    width = len(header) or max((len(cells) for _, cells in rows), default=0)
     for line, cells in rows:
         if any(cells[width:]):
             raise NetwrightError(
