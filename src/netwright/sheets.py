@@ -10,7 +10,7 @@ from pathlib import Path
 from netwright.errors import NetwrightError
 
 # A tie goes to the earlier one: commas also occur inside cells, as decimal marks and in names.
-DELIMITERS = "\t;,"
+DELIMITERS = "\t;,|"
 SAMPLE_ROWS = 200
 
 Row = tuple[int, list[str]]  # a line number and the cells

@@ -16,6 +16,7 @@ from netwright.errors import NetwrightError
         ("train.csv", "image_id,label", "{n}.png,{kind}", "train_images/{n}.png"),
         ("a.csv", "id,species", "x{n},{kind}", "deep/er/x{n}.png"),
         ("a.csv", "Nummer;Baum", "{n};{kind}", "fotos/{n}.png"),
+        ("a.csv", "file|label", "{n}.png|{kind}", "{n}.png"),
         ("a.csv", "", "x{n},{kind}", "fotos/x{n}.png"),
         ("a.csv", ",StudyUID,tree", "{n},1.2.{n}7,{kind}", "scans/1.2.{n}7.png"),
         ("a.csv", "id,url,label", "{n},http://host/big{n}.jpg,{kind}", "got/{n}.png"),

@@ -123,7 +123,7 @@ def test_doubtful_folders_are_named(tmp_path, folders, classes, notice):
 )
 def test_masks_are_left_out_and_other_pairs_are_named(tmp_path, photo, mask):
     both = listed(pictures(tmp_path, photo, mask))
-    assert len(both.names) == 24 and "Both are used" in told(both)
+    assert len(both.names) == 24 and "do not look like masks" in told(both)
     for n, name in enumerate(expected(tmp_path, mask)):
         write(tmp_path / name, encoded(picture(n).convert("L").point(lambda value: 255 * (value > 128))))
     listing = listed(tmp_path)

@@ -138,6 +138,13 @@ def test_edits_in_a_spreadsheet_count(tmp_path, monkeypatch):
     )
 
 
+def test_arrays_and_files_with_other_channels_are_not_mixed(tmp_path, monkeypatch):
+    monkeypatch.chdir(pictures(tmp_path, "{n}.png"))
+    path = table(tmp_path / "a.csv", f"path,label\n{make('npz')}/x_train[0],ash", "{n}.png,{kind}")
+    with pytest.raises(NetwrightError, match="differ in their channels"):
+        listed(path)
+
+
 def test_a_run_inside_the_datas_folder_changes_nothing(tmp_path):
     written(listed(pictures(tmp_path, "{kind}/{n}.png")), tmp_path / "run/splits.csv")
     assert listed(tmp_path).groups is None

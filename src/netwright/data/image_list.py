@@ -113,7 +113,7 @@ def _located(file: LabelFile, labels: Sequence[str], splits: np.ndarray, notices
     row = next((row for row, name in enumerate(found) if name), None)
     if row is not None and not file.finder.direct(cell := file.paths[row]):
         notices.append(
-            f"The column {file.path_title} of {file.table.name} names the images: "
+            f"In {file.table.name}, {file.path_title} names the images: "
             f"{some([cell])} is {some([names[row]])}."
         )
     return names

@@ -16,7 +16,6 @@ from netwright.errors import NetwrightError
 from netwright.sheets import unmarked
 
 ONE_HOT_SHARE = 0.9  # of rows with exactly one mark, for a column named "target" to be one class of several
-FEW_ROWS = 20  # so few images may all differ in class
 _SEVERAL = re.compile(r"[\[{].*,.*[\]}]")
 
 
@@ -46,9 +45,10 @@ def find_labels(table: Table, wanted: str | None, taken: Collection[str] = ()) -
         titles = [max(named, key=lambda title: any(map(str.isalpha, "".join(set(table.columns[title])))))]
     if len(titles) == 1 and not hot:
         cells = table.columns[titles[0]]
-        if named or len(cells) <= FEW_ROWS or len(set(cells)) < len(cells):
-            told = not named and not is_untitled(titles[0])
-            return Labels(titles, cells, (f"The labels are the column {titles[0]} of {table.name}.",) * told)
+        if named or is_untitled(titles[0]):
+            return Labels(titles, cells)
+        if len(set(cells)) < len(cells):  # captions and measurements never repeat
+            return Labels(titles, cells, (f"The labels are the column {titles[0]} of {table.name}.",))
     if not titles:
         raise NetwrightError(
             f'{table.name} has no labels in its columns ({table.titles()}): add a column "label", '

@@ -65,7 +65,7 @@ def _split_folders(origin: str, paths: list[Parts], nested: set[str]) -> dict[st
         if free := [split for split in (TEST, VALIDATION) if split not in named.values()]:
             named |= dict.fromkeys(vague, free[0])
         others = {top for top in tops - named.keys() if not is_unlabelled(top)}
-        if trains == named.keys() and (others & nested or len(others) > 1):
+        if len(others) > len(named) + 1 or (trains == named.keys() and (others & nested or len(others) > 1)):
             raise NetwrightError(
                 f"{origin} has the folder {some([min(trains)])} beside {some(sorted(others), 3)}, so it "
                 "could be a class or the training split: rename it if it is a class, "

@@ -19,6 +19,7 @@ from netwright.errors import NetwrightError
 from netwright.sheets import unmarked
 
 SAMPLE = 200
+DISTINCT_SHARE = 0.99  # with fewer different names than this, each split has files of its own
 # Label Studio gives its own address for a file, and puts eight random digits before an uploaded one's name.
 _LABEL_STUDIO = re.compile(r"^.*?/data/(?:upload/\d+/[0-9a-f]{8}-|local-files/\?d=)(.+)")
 
@@ -105,7 +106,7 @@ class Finder:
             if 2 * sum(bool(endings.find(by_class[row])) for row in few) > len(few):
                 tails = by_class
         rows_of: dict[int | None, list[int]] = defaultdict(list)
-        by_split = splits is not None and len(set(tails)) < 0.99 * len(tails)
+        by_split = splits is not None and len(set(tails)) < DISTINCT_SHARE * len(tails)
         for row, cell in enumerate(cells):
             if cell:
                 rows_of[int(splits[row]) if splits is not None and by_split else None].append(row)

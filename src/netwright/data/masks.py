@@ -37,7 +37,7 @@ def find_masks(tree: Tree, images: list[str]) -> tuple[dict[str, str], list[str]
                 f"{found} The {'first' if first > second else 'second'} of each is a mask, left out."
             )
         else:
-            notices.append(f"{found} Both are used: move masks away, if that is what they are.")
+            notices.append(f"{found} They do not look like masks: if they are, move them away.")
     return masks, notices
 
 

@@ -87,9 +87,11 @@ class Stores:
                 files.append(os.path.join(self._here, name))  # noqa: PTH118
         stamp = stamp_files(files) + "".join(source.stamp for source in sources.values())
         kinds = {(source.channels, source.levels) for source in sources.values()}
+        if kinds and any(map(os.path.isfile, files)):
+            kinds.add((3, None))
         if len(kinds) > 1:
             raise NetwrightError(
-                f"{origin} names images of arrays with other channels or ranges of values: list one kind."
+                f"{origin} names images that differ in their channels or range of values: list one kind."
             )
         channels, levels = kinds.pop() if kinds else (3, None)
         classes = tuple(dict.fromkeys(name for source in sources.values() for name in source.classes))
@@ -101,9 +103,8 @@ class Stores:
         for match in PACKED.finditer(name):
             if source := self._open(name[: match.end()]):
                 return source
-        if NUMBERED.search(name) and not PACKED.search(
-            name
-        ):  # a named dataset, or a folder of official files
+        # A named dataset, or a folder of official files.
+        if NUMBERED.search(name) and not PACKED.search(name):
             return self._open(name.rpartition("/")[0] or NUMBERED.sub("", name))
         return None
 
