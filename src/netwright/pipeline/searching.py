@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import torch
 
-from netwright.errors import NetwrightError
+from netwright.errors import NetwrightError, is_out_of_memory
 from netwright.evaluators.carved_score import BAR
 from netwright.execution.cluster import on_ray
 from netwright.execution.local import Evaluate, EvaluateBatch, in_threads
@@ -99,8 +99,11 @@ def _evaluate(job: Job, problem: Problem, study: Study, label: str, evaluations:
                     (_workers(job, problem, stack), stack.enter_context(progress(label, total, done)))
                 )
             evaluate, advance = workers[0]
-            bar = _score_to_beat(study)
+            bar, shortage = _score_to_beat(study), None
             for entry, score, info in evaluate([{**each, BAR: bar} for each in candidates]):
+                if isinstance(score, BaseException) and is_out_of_memory(score):
+                    shortage = score
+                    continue
                 candidate = {gene: entry[gene] for gene in study.space.genes}
                 architecture = problem.space.decode(candidate)
                 latency = job.limits.profile and job.limits.profile.predict(architecture)
@@ -110,6 +113,13 @@ def _evaluate(job: Job, problem: Problem, study: Study, label: str, evaluations:
                     {**(info or {}), **architecture.cost()._asdict(), "latency_ms": latency},
                 )
                 advance(1)
+            # No candidate is larger than the parent, which fitted. So the fault is the machine's, and the
+            # candidate stays pending.
+            if shortage:
+                raise NetwrightError(
+                    "Memory ran out while a candidate was scored: free some or give fewer --workers, "
+                    "then repeat the command to resume."
+                ) from shortage
 
         study.run(evaluate_batch, evaluations, batch=job.settings.batch)
 
@@ -129,7 +139,8 @@ def _winner(job: Job, problem: Problem, study: Study) -> MobileArchitecture:
 def search_and_train(job: Job, problem: Problem) -> None:
     """Fills the role "searched", and "control" if the user asked for one."""
     settings, shapes = job.settings, problem.space
-    space = Space(shapes.genes, unused=shapes.unused, cost=lambda each: job.limits.load(shapes.decode(each)))
+    genes = {name: list(choices) for name, choices in shapes.genes.items()}
+    space = Space(genes, unused=shapes.unused, cost=lambda each: job.limits.load(shapes.decode(each)))
     common: dict[str, Any] = {"max_cost": 1, "min_cost": problem.least_load}
     job.run.put({"score_name": problem.score_name})
     options = {name: value for name, value in settings.options.items() if name not in job.plan.details}
