@@ -10,16 +10,24 @@ if TYPE_CHECKING:
     from netwright.pipeline.api import search as search
     from netwright.pipeline.api import search_budgets as search_budgets
     from netwright.pipeline.api import train as train
+    from netwright.spaces.ranges import Float as Float
+    from netwright.spaces.ranges import Int as Int
     from netwright.spaces.space import Space as Space
+    from netwright.studies.plots import plot_front as plot_front
+    from netwright.studies.plots import plot_progress as plot_progress
     from netwright.studies.study import Study as Study
 
 # Loaded on first use, so that `--help` and the search library never wait for torch.
 _HOMES = {
+    "Float": "spaces.ranges",
+    "Int": "spaces.ranges",
     "NetwrightError": "errors",
     "Space": "spaces.space",
     "Study": "studies.study",
     "load": "pipeline.api",
     "on_ray": "execution.cluster",
+    "plot_front": "studies.plots",
+    "plot_progress": "studies.plots",
     "search": "pipeline.api",
     "search_budgets": "pipeline.api",
     "train": "pipeline.api",

@@ -6,7 +6,7 @@ import math
 import pytest
 from studies.study_samples import OPTIONS, accuracy, cost, knapsack, network, stack
 
-from netwright import NetwrightError, Space, Study
+from netwright import Float, Int, NetwrightError, Space, Study
 
 
 @pytest.fixture(params=OPTIONS)
@@ -88,15 +88,40 @@ def test_failures_are_recorded_without_a_score(make):
 
 def test_repeated_failure_stops_with_the_reason_and_can_be_mended(make):
     study = make()
-    with pytest.raises(NetwrightError, match=r"5 evaluations failed in a row.*ZeroDivisionError"):
-        study.optimize(lambda _: 1 / 0, 50)
-    study.optimize(accuracy, 12)
-    assert [trial.state for trial in study.trials] == ["failed"] * 5 + ["complete"] * 7
+    with pytest.raises(NetwrightError, match=r"12 evaluations failed in a row.*ZeroDivisionError"):
+        study.optimize(lambda _: 1 / 0, 50, catch=ZeroDivisionError)
+    study.optimize(accuracy, 19)
+    assert [trial.state for trial in study.trials] == ["failed"] * 12 + ["complete"] * 7
 
 
 def test_equal_scores_do_not_stop_a_method(make):
     study = make()
     assert study.optimize(lambda _: 0.5, 14).cost == min(trial.cost for trial in study.trials)
+
+
+def test_minimizing_mirrors_maximizing(make):
+    up, down = make(), make(direction="minimize")
+    assert -up.optimize(accuracy, 14).score == down.optimize(lambda each: -accuracy(each), 14).score
+    for one, other in zip(up.trials + up.front, down.trials + down.front, strict=True):
+        assert (one.candidate, one.predicted) == (other.candidate, other.predicted and -other.predicted)
+
+
+def test_a_trial_over_a_measured_limit_is_never_best(make):
+    study = make(limits={"latency": 150})
+    best = study.optimize(lambda each: (accuracy(each), {"latency": cost(each)}), 16)
+    assert best.score == max(trial.score for trial in study.trials if cost(trial) <= 150)
+    assert best.score < max(trial.score for trial in study.trials)
+
+
+def test_ranges_keep_a_tight_limit_and_resume(make, tmp_path):
+    genes = {f"x{axis}": Float(-1, 9) for axis in range(5)} | {"n": Int(1, 10**6, log=True), "op": [*"ab"]}
+    space = Space(genes, cost=lambda each: sum(each[f"x{axis}"] for axis in range(5)))
+    (whole := make(space, max_cost=-3)).optimize(lambda each: each["x0"], 12)
+    for budget in 7, 12:
+        with make(space, max_cost=-3, storage=tmp_path / "study.db") as study:
+            study.optimize(lambda each: each["x0"], budget)
+    assert study.trials == whole.trials and len(study.trials) == 12
+    assert all(trial.cost <= -3 and trial["x1"] >= -1 and type(trial["n"]) is int for trial in study.trials)
 
 
 def test_the_seed_decides_the_history(make):
@@ -108,15 +133,15 @@ def test_the_seed_decides_the_history(make):
 
 
 def test_a_restart_in_mid_batch_changes_nothing(make, tmp_path):
-    (whole := make(max_cost=300)).optimize(accuracy, 20)
+    (whole := make(max_cost=300)).optimize(accuracy, 20, batch=4)
     for budget in 3, 11, 11, 20:
         with make(max_cost=300, storage=tmp_path / "study.db") as study:
-            study.optimize(accuracy, budget)
+            study.optimize(accuracy, budget, batch=4)
             assert study.trials == whole.trials[:budget]
 
 
 def test_kills_and_the_order_of_results_change_nothing(make, tmp_path):
-    (whole := make()).optimize(accuracy, 18)
+    (whole := make()).optimize(accuracy, 18, batch=4)
     finished = []
 
     def killed_after_three(candidates):
@@ -128,6 +153,6 @@ def test_kills_and_the_order_of_results_change_nothing(make, tmp_path):
 
     for _ in range(6):
         with make(storage=tmp_path / "study.db") as study, pytest.raises(KeyboardInterrupt):
-            study.run(killed_after_three, 18)
+            study.run(killed_after_three, 18, batch=4)
     assert study.trials == whole.trials
     assert len(set(finished)) == len(finished) == 18

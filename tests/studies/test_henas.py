@@ -6,15 +6,15 @@ from studies.study_samples import accuracy, knapsack, stack
 
 from netwright import Study
 from netwright.studies.henas import MOST_ROWS
-from netwright.surrogates.gaussian import Belief, GaussianProcess, negative_log_likelihood
+from netwright.surrogates.gaussian import Belief, Columns, GaussianProcess, negative_log_likelihood
 from netwright.surrogates.warp import Warp
 
 
 @pytest.fixture
 def regression():
     generator = np.random.default_rng(0)
-    groups, settings = np.array([0, 0, 1, 2, 2]), generator.normal(size=7) / 2
-    return generator.normal(size=(12, 5)), generator.normal(size=12), groups, settings
+    columns = Columns(np.array([0, 0, 1, 2, 2]), np.arange(5) == 1, np.ones(3))
+    return generator.normal(size=(12, 5)), generator.normal(size=12), columns, generator.normal(size=8) / 2
 
 
 def test_the_likelihood_gradient_is_right(regression):
@@ -24,11 +24,11 @@ def test_the_likelihood_gradient_is_right(regression):
 
 
 def test_expecting_a_row_narrows_as_measuring_it_does(regression):
-    rows, targets, groups, settings = regression
+    rows, targets, columns, settings = regression
     rows[8] = rows[:8].mean(axis=0)  # keeps the centre, on which the linear part depends
-    belief = Belief(GaussianProcess(rows[:8], targets[:8], groups, settings), rows[8:], np.zeros(4))
+    belief = Belief(GaussianProcess(rows[:8], targets[:8], columns, settings), rows[8:], np.zeros(4))
     belief.expect(0)
-    measured = Belief(GaussianProcess(rows[:9], targets[:9], groups, settings), rows[8:], np.zeros(4))
+    measured = Belief(GaussianProcess(rows[:9], targets[:9], columns, settings), rows[8:], np.zeros(4))
     assert belief.deviation == pytest.approx(measured.deviation)
 
 
@@ -72,11 +72,24 @@ def test_predictions_are_made_before_evaluation():
     assert quality(accuracy) > 0.5
 
 
-def test_the_search_leaves_a_tempting_region_that_fails():
-    space, score = knapsack(12)
-    study = Study(space)
-    study.optimize(lambda each: np.nan if space.cost(each) > 110 else score(each), 48)
-    assert sum(trial.state == "failed" for trial in study.trials) < 24
+@pytest.mark.parametrize("batch", [1, 4, 16])
+def test_the_search_leaves_a_tempting_region_that_fails(batch):
+    space, score = knapsack(12)  # a fifth of it costs over 108, and nearly all of the largest eighth
+    for seed in range(2):
+        study = Study(space, seed=seed)
+        best = study.optimize(lambda each: np.nan if space.cost(each) > 108 else score(each), 32, batch=batch)
+        assert len(study.feasible) >= 16 and best.cost > 95
+
+
+@pytest.mark.parametrize("pareto", [False, True])
+def test_a_measured_limit_is_learnt(pareto):
+    space, score = knapsack(8)
+    study = Study(space, limits={"latency": 45}, options={"pareto": pareto})  # a tenth of the space keeps it
+    best = study.optimize(lambda each: (score(each), {"latency": space.cost(each)}), 30)
+    assert (
+        len(study.feasible) >= 18
+        and best.score > Study(space, "random", max_cost=45).optimize(score, 30).score
+    )
 
 
 def test_pareto_mode_finds_more_of_the_front():

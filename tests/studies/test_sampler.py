@@ -50,6 +50,43 @@ def test_running_trials_are_not_suggested_again():
     assert sorted(trial.params["a"] for trial in study.trials) == list(range(1, 13))
 
 
+def test_floats_are_not_on_a_grid():
+    assert (
+        run(HenasSampler(0), lambda trial: (trial.suggest_float("x", 0, 64) - 20.5) ** 2, 20).best_value
+        < 0.01
+    )
+
+
+def test_it_learns_where_constraints_hold():
+    def objective(trial):
+        x, y = (trial.suggest_float(name, 0, 1) for name in "xy")
+        trial.set_constraint("radius", x**2 + y**2 - 0.5)
+        return x + y
+
+    assert 0.97 < run(HenasSampler(0), objective, 20, "maximize").best_value <= 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_backs_away_from_candidates_that_are_too_large(seed):
+    def objective(trial):
+        size = sum(trial.suggest_categorical(name, [1, 2, 3, 4, 5, 6]) for name in "abcd")
+        if size > 16:
+            raise MemoryError
+        return size
+
+    study = run(HenasSampler(seed), objective, 20, "maximize")
+    assert sum(trial.value is not None for trial in study.trials) >= 12 and study.best_value == 16
+
+
+@pytest.mark.filterwarnings("ignore:Fixed parameter")
+def test_a_trial_outside_its_range_and_an_infinite_score_are_survived():
+    study = optuna.create_study(sampler=HenasSampler(0))
+    for x in 5, 0.9:
+        study.enqueue_trial({"x": x})
+    study.optimize(lambda trial: x if (x := trial.suggest_float("x", 0, 1)) < 0.8 else math.inf, 10)
+    assert study.best_value < 0.1
+
+
 def test_several_objectives_are_refused():
     study = optuna.create_study(sampler=HenasSampler(), directions=["minimize", "maximize"])
     with pytest.raises(NetwrightError, match="one objective"):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from studies.study_samples import network, stack
 
-from netwright import NetwrightError, Space, Study
+from netwright import Int, NetwrightError, Space, Study
 from netwright.spaces.features import Features
 
 
@@ -65,6 +65,9 @@ def test_the_smallest_cost_is_found_where_no_descent_leads():
         ({"a": "conv"}, {}, "as a list"),
         ({"a": {"x", "y"}}, {}, "as a list"),
         ({"a": 3}, {}, "as a list"),
+        ({"a": (1e-4, 1e-1)}, {}, r"Float\(0.0001, 0.1\).*\[0.0001, 0.1\] for choices"),
+        ({"a": (1, 64, "log")}, {}, "a range or choices"),
+        ({"a": Int(1, 2)}, {"members": [{"a": 1}]}, "list each gene's choices"),
         ({"a": [1]}, {"cost": lambda _: None}, "must return a number"),
         ({"a": [1]}, {"unused": lambda _: ["b"]}, "gene names"),
         ({"a": [1]}, {"canonical": lambda _: (1,)}, "Expected a mapping"),

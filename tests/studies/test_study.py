@@ -92,6 +92,8 @@ def test_the_file_may_hold_other_tables(space, tmp_path):
     ("change", "named"),
     [
         ({"seed": 1}, "seed=0, not 1"),
+        ({"direction": "minimize"}, "direction=maximize"),
+        ({"limits": {"latency": 1}}, "limits"),
         ({"method": "random"}, "method=henas"),
         ({"max_cost": 32}, "max_cost"),
         ({"options": {"exploration": 9}}, "exploration"),
@@ -104,13 +106,16 @@ def test_a_stored_study_refuses_other_settings(space, tmp_path, change, named):
         Study(**{"space": space, "storage": tmp_path / "study.db"} | change)
 
 
-def test_a_second_writer_cannot_overwrite_the_first(space, tmp_path):
-    path = tmp_path / "study.db"
-    with Study(space, storage=path) as first, Study(space, storage=path) as second:
-        first.optimize(lambda _: 1, 2)
-        with pytest.raises(NetwrightError, match="Another Study"):
-            second.ask()
-    assert read_trials(path) == first.trials
+def test_a_changed_cost_function_holds_for_what_is_stored(tmp_path):
+    path, genes = tmp_path / "study.db", {"a": range(1, 11)}
+    with Study(Space(genes, cost=lambda each: each["a"]), max_cost=10, storage=path) as study:
+        study.enqueue({"a": a} for a in (10, 7, 2, 3, 9, 8))
+        study.optimize(lambda each: each["a"], 4)
+        assert study.ask() == [{"a": 9}]
+    dearer = Space(genes, cost=lambda each: np.inf if each["a"] == 7 else 2 * each["a"])
+    with Study(dearer, max_cost=10, storage=path) as study:
+        assert (study.best["a"], study.best.cost) == (3, 6) and read_trials(path) == study.trials
+        assert sorted(each["a"] for each in study.ask(10)) == [1, 4, 5]
 
 
 def test_other_files_are_refused_and_left_alone(space, tmp_path):
@@ -148,7 +153,13 @@ def test_other_files_are_refused_and_left_alone(space, tmp_path):
         (lambda space: Study(space).add({"width": 16}, 1), "no value for the gene 'op'"),
         (lambda space: Study(space).optimize(lambda _: None, 2), "The score is None"),
         (lambda space: Study(space).optimize(lambda _: np.ones(2), 2), "one number"),
-        (lambda space: Study(space).optimize(lambda _: 1 / 0, 2), "ZeroDivisionError"),
+        (lambda space: Study(space).optimize(lambda _: 1 / 0, 2, catch=ArithmeticError), "ZeroDivisionError"),
+        (lambda space: Study(space).optimize(len, 2, catch="ValueError"), "classes of errors"),
+        (lambda space: Study(space).optimize(len, timeout="1h"), "number of seconds"),
+        (lambda space: Study(space, direction="min"), "'maximize' or 'minimize'"),
+        (lambda space: Study(space, limits={"latency": "3ms"}), "names and numbers"),
+        (lambda space: Study(space, limits={"latency": 3}).optimize(len, 1), "measured value"),
+        (lambda space: Study(space, limits={"a": 3}).optimize(lambda _: (1, {"a": 4}), 2), "wider limits"),
         (lambda space: Study(space).run(lambda _: [], 2), "left a candidate out"),
         (lambda space: (study := Study(space)).tell(study.optimize(len, 1), 1), "already has a result"),
         (lambda space: (study := Study(space)).tell(study.ask()[0], 1, {"model": study}), "JSON"),

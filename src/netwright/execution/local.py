@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from typing import Any
 
-from netwright.studies.study import Genes, Outcome
+from netwright.studies.study import Genes, Outcome, split_outcome
 
 # Takes a candidate, and returns its score, alone or with facts about it.
 Evaluate = Callable[[Any], float | tuple[float, Mapping[str, Any]]]
@@ -19,8 +19,8 @@ def attempt(evaluate: Evaluate, candidate: Genes, worker: str) -> Outcome:
         outcome = evaluate(candidate)
     except Exception as error:
         return candidate, error, {"worker": worker}
-    score, info = outcome if isinstance(outcome, tuple) else (outcome, {})
-    return candidate, score, {**info, "worker": worker}
+    score, info = split_outcome(outcome)
+    return candidate, score, {**(info or {}), "worker": worker}
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
+from numbers import Real
 
 import numpy as np
 
@@ -114,13 +115,17 @@ class Region:
         # Each gene moves at a pace of its own, so that some stay large while others reach the end.
         times = generator.random(len(genes)) * generator.random(len(start))[genes]
         moved = np.cumsum(genes[np.argsort(times), None] == np.arange(len(start)), axis=0)
-        return start + distance * moved // np.maximum(steps, 1)
+        path = start + distance * moved // np.maximum(steps, 1)
+        for gene, kind in self.space.ranges.items():
+            first, last = kind.positions(np.array([start[gene], goal[gene]]))
+            path[:, gene] = kind.codes(first + (last - first) * moved[:, gene] / max(steps[gene], 1))
+        return path
 
     def _variants(self, point: Point, gene: int) -> Iterable[Point]:
         if point.key[gene] == UNUSED:
             return [point]
         before, after = point.code[:gene], point.code[gene + 1 :]
-        codes = ((*before, choice, *after) for choice in range(self.space.sizes[gene]))
+        codes = ((*before, choice, *after) for choice in self.space.marks[gene])
         return map(self.locate, map(self.space.nearest, codes))
 
     def _extreme(self, sign: int) -> Point:
@@ -129,7 +134,7 @@ class Region:
         def rank(point: Point) -> float:
             return sign * point.cost if point.cost < math.inf else math.inf
 
-        corners = [(0,) * len(self.space.sizes), tuple((self.space.sizes - 1).tolist())]
+        corners = [tuple(marks[end] for marks in self.space.marks) for end in (0, -1)]
         starts = [*map(self.space.nearest, corners), *self.space.sample(30, np.random.default_rng(0))]
         ends = []
         for point in sorted(map(self.locate, starts), key=rank)[:3]:
@@ -140,3 +145,19 @@ class Region:
                     point = min((point, *self._variants(point, gene)), key=rank)
             ends.append(point)
         return min(ends, key=rank)
+
+
+def regions(space: Space, min_cost: float | None, max_cost: float | None) -> list[Region]:
+    """The preferred region, if there is one, and last the allowed one."""
+    for name, limit in ("min_cost", min_cost), ("max_cost", max_cost):
+        if limit is not None and not space.cost:
+            raise NetwrightError(f"{name} needs a cost: give the space one, as in Space(genes, cost=...).")
+        if limit is not None and (not isinstance(limit, Real) or math.isnan(limit)):
+            raise NetwrightError(f"{name} is {limit!r}: give a number, in the unit of the space's cost.")
+    allowed = Region(space, max_cost=math.inf if max_cost is None else float(max_cost))
+    allowed.require_candidates()
+    if min_cost is None:
+        return [allowed]
+    if min_cost > allowed.max_cost:
+        raise NetwrightError(f"min_cost={min_cost} is above max_cost={max_cost}: lower it.")
+    return [Region(space, float(min_cost), allowed.max_cost), allowed]

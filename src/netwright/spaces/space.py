@@ -1,21 +1,29 @@
-"""A discrete search space: genes and their choices, which candidates are the same, and what they cost."""
+"""A search space: genes and their choices, which candidates are the same, and what they cost."""
 
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from numbers import Real
-from operator import getitem
+from operator import call
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from netwright.errors import NetwrightError
+from netwright.spaces.ranges import Range
 
 UNUSED = -1
 MOST_CHOICES, MOST_CATEGORIES = 10_000, 1_000  # each category is a column of the surrogate
+MARKS = 17  # values that stand for a range where each of a gene's is tried
 
-Code = tuple[int, ...]  # one choice index for each gene
+Code = tuple[int, ...]  # for each gene, the index of its choice or the code of its value in a range
+
+
+class Choices(tuple[Any, ...]):
+    """A gene's choices, once they are known to be meant as such."""
+
+    value = tuple.__getitem__
 
 
 class Candidate(dict[str, Any]):
@@ -42,22 +50,31 @@ class Point(NamedTuple):
 
 
 class Space:
-    """Genes, each with its choices. Numeric choices are ordered and others are categories.
+    """Genes, each with its choices or its range. Numeric choices are ordered and others are categories.
 
     Each function takes a mapping from gene to value, and depends on nothing else.
 
     Args:
-        genes: The choices of each gene.
+        genes: For each gene, a list of choices, a `Float` or an `Int`.
         cost: What a candidate costs, in any unit. An infinite cost rules the candidate out.
         unused: The names of the genes that have no effect in a candidate.
         canonical: The one candidate that stands for all that name the same network. Genes that it
             leaves out are unused.
         members: The only candidates that exist, where not every combination does.
+
+    Raises:
+        NetwrightError: If a gene has no choices or too many, or is a pair such as `(0.1, 0.9)`, which could
+            mean a range or two choices.
+
+    Example:
+        >>> import netwright as nw
+        >>> genes = {"width": [16, 32, 64], "op": ["conv", "pool"], "rate": nw.Float(1e-4, 0.1, log=True)}
+        >>> space = nw.Space(genes, cost=lambda candidate: candidate["width"] ** 2)
     """
 
     def __init__(
         self,
-        genes: Mapping[str, Sequence[Any]],
+        genes: Mapping[str, Sequence[Any] | Range],
         *,
         cost: Callable[[Mapping[str, Any]], float] | None = None,
         unused: Callable[[Mapping[str, Any]], Iterable[str]] | None = None,
@@ -68,9 +85,16 @@ class Space:
             raise NetwrightError('A space needs genes with their choices, such as {"width": [16, 32]}.')
         self.genes = {name: _read_choices(name, choices) for name, choices in genes.items()}
         self.cost, self.unused, self.canonical = cost, unused, canonical
-        self.ordered = np.array([_are_numbers(choices) for choices in self.genes.values()])
-        self.sizes = np.array([len(choices) for choices in self.genes.values()])
+        kinds = list(self.genes.values())
+        self.ranges = {gene: kind for gene, kind in enumerate(kinds) if isinstance(kind, Range)}
+        self.ordered = np.array([isinstance(kind, Range) or _are_numbers(kind) for kind in kinds])
+        self.marks = list(map(_marks, kinds))
+        self.sizes = np.array(list(map(len, self.marks)))
+        self._counts = [kind.count if isinstance(kind, Range) else len(kind) for kind in kinds]
+        self._decoders = [kind.value for kind in kinds]
         self._positions = {name: position for position, name in enumerate(self.genes)}
+        if members is not None and self.ranges:
+            raise NetwrightError("`members` does not go with Float or Int: list each gene's choices.")
         self.members = None if members is None else dict.fromkeys(map(self.encode, members))
         if self.members == {}:
             raise NetwrightError("`members` is empty: list at least one candidate, or leave it out.")
@@ -79,16 +103,18 @@ class Space:
         return f"Space({self.genes})"
 
     @property
-    def size(self) -> int:
+    def size(self) -> float:
         """The number of encodings, of which several may name one network."""
-        return len(self.members) if self.members else math.prod(self.sizes.tolist())
+        return len(self.members) if self.members else math.prod(self._counts)
 
     def encode(self, candidate: Mapping[str, Any]) -> Code:
-        """Choice indices. Unused genes may be left out."""
+        """Unused genes may be left out."""
         code = self._indices(candidate)
         if UNUSED not in code:
             return code
-        filled = tuple(max(index, 0) for index in code)
+        filled = tuple(
+            marks[0] if index == UNUSED else index for index, marks in zip(code, self.marks, strict=True)
+        )
         for name, index, used in zip(self.genes, code, self.identify(filled)[1], strict=True):
             if index == UNUSED and used != UNUSED:
                 raise NetwrightError(f"The candidate has no value for the gene {name!r}: give it one.")
@@ -122,7 +148,11 @@ class Space:
         return Point(code, key, float(cost))
 
     def codes(self) -> Iterator[Code]:
-        return iter(self.members or itertools.product(*map(range, self.sizes)))
+        return iter(self.members or itertools.product(*self._every_code()))
+
+    def _every_code(self) -> Iterator[Sequence[int]]:
+        for marks, count in zip(self.marks, self._counts, strict=True):
+            yield marks if len(marks) == count else range(int(count))
 
     def sample(self, count: int, generator: np.random.Generator) -> list[Code]:
         """Uniformly random encodings."""
@@ -130,6 +160,8 @@ class Space:
             rows = self._member_rows[generator.integers(len(self.members), size=count)]
         else:
             rows = generator.integers(self.sizes, size=(count, len(self.sizes)))
+            for gene, kind in self.ranges.items():
+                rows[:, gene] = kind.codes(generator.random(count))
         return list(map(tuple, rows.tolist()))
 
     def nearest(self, code: Code) -> Code:
@@ -144,7 +176,7 @@ class Space:
         return np.array(list(self.codes()), np.int16, order="F")
 
     def _values(self, code: Code) -> dict[str, Any]:
-        return dict(zip(self.genes, map(getitem, self.genes.values(), code), strict=True))
+        return dict(zip(self.genes, map(call, self._decoders, code), strict=True))
 
     def _indices(self, candidate: Mapping[str, Any]) -> Code:
         if not isinstance(candidate, Mapping):
@@ -157,7 +189,7 @@ class Space:
                 raise NetwrightError(f"There is no gene {name!r}: use {', '.join(self.genes)}.") from None
             except ValueError:
                 raise NetwrightError(
-                    f"{value!r} is not a choice of the gene {name!r}: use one of {self.genes[name]}."
+                    f"{value!r} is not a choice of the gene {name!r}: take it from {self.genes[name]}."
                 ) from None
         return tuple(code)
 
@@ -166,12 +198,35 @@ def _are_numbers(choices: Sequence[Any]) -> bool:
     return all(isinstance(choice, Real) and not isinstance(choice, bool) for choice in choices)
 
 
-def _read_choices(name: str, given: Iterable[Any]) -> tuple[Any, ...]:
+def _marks(kind: Choices | Range) -> Sequence[int]:
+    if isinstance(kind, Range):
+        if kind.step and kind.count <= MARKS:
+            return range(int(kind.count))
+        return list(dict.fromkeys(kind.codes(np.linspace(0, 1, MARKS)).tolist()))
+    return range(len(kind))
+
+
+def _read_choices(name: str, given: Iterable[Any] | Range) -> Choices | Range:
     if not isinstance(name, str):
         raise NetwrightError(f"The gene {name!r} needs a string for its name.")
+    if isinstance(given, Range):
+        return given
+    # Other libraries read (low, high) and (low, high, "log") as ranges.
+    if (
+        type(given) is tuple
+        and len(given) in (2, 3)
+        and _are_numbers(given[:2])
+        and all(isinstance(scale, str) for scale in given[2:])
+    ):
+        raise NetwrightError(
+            f"The gene {name!r} is {given}, which could be a range or choices: write Float{given[:2]} or "
+            f"Int(low, high) for a range, with log=True if it spans magnitudes, or {list(given)} for choices."
+        )
     # A set is refused because its order, and so the search, would change from process to process.
     if isinstance(given, str | set | frozenset) or not isinstance(given, Iterable):
-        raise NetwrightError(f"The gene {name!r} has the choices {given!r}: give them as a list.")
+        raise NetwrightError(
+            f"The gene {name!r} has the choices {given!r}: give them as a list, a Float or an Int."
+        )
     choices = [
         choice.item() if isinstance(choice, np.generic) else choice
         for choice in itertools.islice(given, MOST_CHOICES + 1)
@@ -179,7 +234,7 @@ def _read_choices(name: str, given: Iterable[Any]) -> tuple[Any, ...]:
     if not 1 <= len(choices) <= MOST_CHOICES:
         raise NetwrightError(f"Give the gene {name!r} between 1 and {MOST_CHOICES:,} choices.")
     if _are_numbers(choices):
-        return tuple(sorted(set(choices)))
+        return Choices(sorted(set(choices)))
     if len(choices) > MOST_CATEGORIES:
         raise NetwrightError(f"The gene {name!r} has over {MOST_CATEGORIES:,} categories: split it up.")
-    return tuple(choice for index, choice in enumerate(choices) if choices.index(choice) == index)
+    return Choices(choice for index, choice in enumerate(choices) if choices.index(choice) == index)

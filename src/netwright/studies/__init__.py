@@ -1,4 +1,4 @@
-"""Search over any discrete space by ask and tell, without torch."""
+"""Search over any space by ask and tell, without torch."""
 
 from netwright.studies.store import read_trials
 from netwright.studies.study import Study

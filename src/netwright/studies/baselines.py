@@ -32,7 +32,7 @@ class Evolution:
     def propose(self, region: Region, history: History, count: int, generator: np.random.Generator) -> Plan:
         children = []
         if len(history.measured) >= self.population:
-            living = Population(history.measured[-self.population :], history.scores[-self.population :])
+            living = Population(history.measured[-self.population :], history.fitness[-self.population :])
             breeding = Breeding(self.tournament, crossover=0, mutation=0, patience=50)
             children = breeding.offspring(region, living, count, generator, history.taken)
         return Plan([*map(Proposal, children)] or at_random(region, history, count, generator), {})

@@ -8,6 +8,8 @@ import numpy as np
 from netwright.spaces.region import Region
 from netwright.spaces.space import UNUSED, Code, Point, Space
 
+SHORTEST, LONGEST = 0.005, 0.3  # deviations of a step, as shares of a range
+
 
 @dataclass(frozen=True)
 class Population:
@@ -33,6 +35,7 @@ class Breeding:
     crossover: float  # chance that a gene comes from the second parent
     mutation: float  # chance that a gene changes; a mere copy of a parent has one used gene changed
     stepping: float = 0.0  # chance that a change of an ordered gene is a small step, not a jump
+    drift: float = 0.0  # chance that a range gene takes a step besides
     patience: int = 20  # tries for each child wanted
 
     def offspring(
@@ -80,4 +83,16 @@ class Breeding:
         inside = (children + stride >= 0) & (children + stride < space.sizes)
         steps = np.clip(np.where(inside, children + stride, children - stride), 0, space.sizes - 1)
         stepped = space.ordered & (generator.random(shape) < self.stepping)
-        return np.where(mutated, np.where(stepped, steps, jumps), children)
+        varied = np.where(mutated, np.where(stepped, steps, jumps), children)
+        if space.ranges:  # each child has a length of step of its own, so that some explore and some refine
+            lengths = SHORTEST * (LONGEST / SHORTEST) ** generator.random((count, 1))
+            drifts = (generator.random(shape) < self.drift) * lengths * generator.normal(size=shape)
+            moves = drifts + (mutated & stepped) * generator.normal(size=shape) * np.maximum(
+                lengths, 1 / space.sizes
+            )
+            landings, jumped = generator.random(shape), mutated & ~stepped
+            for gene, kind in space.ranges.items():
+                positions = kind.positions(children[:, gene]) + moves[:, gene]
+                codes = kind.codes(np.where(jumped[:, gene], landings[:, gene], positions))
+                varied[:, gene] = np.where(mutated[:, gene] | (moves[:, gene] != 0), codes, children[:, gene])
+        return varied

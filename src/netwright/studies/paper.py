@@ -52,7 +52,7 @@ class PaperHenas:
         if history.points("pending") or memory["generation"] > self.generations:
             return Plan([], memory)
 
-        predict = self.fit(region.space, history.measured, history.scores, generator)  # lines 4 and 15
+        predict = self.fit(region.space, history.measured, history.fitness, generator)  # lines 4 and 15
         spreads: dict[Code, float] = {}
 
         def rate(points: Sequence[Point]) -> Population:
@@ -109,7 +109,10 @@ class PaperHenas:
     def encode(self, space: Space, points: Sequence[Point]) -> np.ndarray:
         """Each point's own encoding, then its aliases: the same with the unused genes drawn again."""
         aliases = self.aliases if self.augmentation else 0
-        codes = np.repeat(np.array([point.code for point in points])[:, None], 1 + aliases, axis=1)
+        own = np.array([point.code for point in points])
+        for gene, kind in space.ranges.items():  # the paper knows only choices, so a range is cut into parts
+            own[:, gene] = np.rint(kind.positions(own[:, gene]) * (space.sizes[gene] - 1))
+        codes = np.repeat(own[:, None], 1 + aliases, axis=1)
         for encodings, point in zip(codes, points, strict=True):
             unused = np.array(point.key) == UNUSED
             generator = np.random.default_rng(derive_seed(0, *point.key))

@@ -15,10 +15,12 @@ MARGIN = 0.5  # in deviations, past the worst score and the largest cost, so tha
 class Staircase:
     """The best score so far at each log cost, on the surrogate's scales."""
 
-    def __init__(self, region: Region, surrogate: Surrogate) -> None:
+    def __init__(self, region: Region, surrogate: Surrogate, within: np.ndarray) -> None:
+        """Only the surrogate's points that are `within` the measured limits raise a step."""
         self._log_costs = surrogate.features.log_costs
         self._costs, self._levels = self._log_costs(surrogate.points), surrogate.warp.targets
         self._floor = self._levels.min() - MARGIN
+        self._levels = np.where(within, self._levels, self._floor)
         top = region.dearest._replace(cost=min(region.dearest.cost, region.max_cost))
         self._end = self._log_costs([top])[0] + MARGIN
         self.points = [surrogate.points[index] for index in self._keep_corners()]

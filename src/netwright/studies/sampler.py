@@ -5,13 +5,15 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from netwright.errors import NetwrightError, import_extra
 from netwright.seeds import derive_seed
-from netwright.spaces.space import Space
+from netwright.spaces.ranges import Float, Int, Range
+from netwright.spaces.region import Region
+from netwright.spaces.space import Candidate, Code, Point, Space
+from netwright.studies.goal import Goal
 from netwright.studies.methods import make_strategy
-from netwright.studies.study import Genes, Study
+from netwright.studies.strategy import History, make_plan
+from netwright.studies.trial import State, Trial
 
 if TYPE_CHECKING:
     import optuna
@@ -20,20 +22,32 @@ else:
 
 Distributions = dict[str, optuna.distributions.BaseDistribution]
 COMPLETE, RUNNING = optuna.trial.TrialState.COMPLETE, optuna.trial.TrialState.RUNNING
-GRID = 65  # values that stand for a continuous or a very long range
 
 
 class HenasSampler(optuna.samplers.BaseSampler):
-    """`optuna.create_study(sampler=HenasSampler())`.
+    """The default method as a sampler for Optuna, with any storage and any number of workers.
 
-    It keeps no state but reads the Optuna study afresh for each trial, so any storage and any number
-    of workers will do. Failed and pruned trials are not suggested again.
+    It learns to avoid trials that fail, are pruned or break a constraint given by `trial.set_constraint`.
+
+    Args:
+        seed: The same seed and results give the same suggestions. By default it is drawn at random.
+        options: The hyper-parameters of "henas".
+
+    Raises:
+        NetwrightError: If an option is unknown, or the study has several objectives.
+
+    Example:
+        >>> study = optuna.create_study(sampler=HenasSampler(seed=0))
+        >>> study.optimize(lambda trial: (trial.suggest_float("x", -10, 10) - 2) ** 2, n_trials=20)
     """
 
     def __init__(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
         self._seed = secrets.randbits(32) if seed is None else seed
-        self._options = dict(options or {})
-        make_strategy("henas", self._options)
+        self._strategy = make_strategy("henas", options or {})
+        self._last: tuple[object, Mapping[str, Any]] = (
+            None,
+            {},
+        )  # a study and its space, and the plan's memory
 
     def infer_relative_search_space(
         self, study: optuna.Study, trial: optuna.trial.FrozenTrial
@@ -56,29 +70,22 @@ class HenasSampler(optuna.samplers.BaseSampler):
     ) -> dict[str, Any]:
         if not search_space:
             return {}
-        genes = {name: _choices(distribution) for name, distribution in search_space.items()}
         others = [other for other in study.get_trials(deepcopy=False) if other.params]
-        given = [
-            {name: _nearest(genes[name], value) for name, value in other.params.items() if name in genes}
-            for other in others
-        ]
-        finished = [values for values, other in zip(given, others, strict=True) if other.state == COMPLETE]
-        conditions = list(_conditions(genes, finished))
-        space = Space(
-            genes, unused=lambda values: [name for name, on, absent in conditions if values[on] in absent]
+        conditions = list(
+            _conditions(search_space, [other.params for other in others if other.state == COMPLETE])
         )
-        search = Study(space, seed=derive_seed(self._seed, trial.number), options=self._options)
-        sign = 1 if study.direction == optuna.study.StudyDirection.MAXIMIZE else -1
-        running = []
-        for values, other in zip(given, others, strict=True):
-            candidate = {name: choices[0] for name, choices in genes.items()} | values
-            if other.state == RUNNING:
-                running.append(candidate)
-            else:
-                search.add(candidate, sign * other.values[0] if other.state == COMPLETE else math.nan)
-        search.enqueue(running)
-        search.ask(search.waiting)
-        return next((dict(candidate) for candidate in search.ask(1)), {})
+
+        def unused(values: Mapping[str, Any]) -> list[str]:
+            return [name for name, on, absent in conditions if values[on] in absent]
+
+        genes = {name: _gene(distribution) for name, distribution in search_space.items()}
+        space = Space(genes, unused=unused if conditions else None)
+        (subject, memory), current = self._last, (study.study_name, search_space)
+        history = _history(study, others, space, memory if subject == current else {})
+        seed = derive_seed(self._seed, trial.number)
+        proposals, memory = make_plan(self._strategy, [Region(space)], history, 1, seed)
+        self._last = current, memory
+        return dict(space.decode(proposals[0].point.code)) if proposals else {}
 
     def sample_independent(
         self,
@@ -92,25 +99,51 @@ class HenasSampler(optuna.samplers.BaseSampler):
         return sampler.sample_independent(study, trial, param_name, param_distribution)
 
 
-def _choices(distribution: Any) -> Sequence[Any]:
+def _gene(distribution: Any) -> Sequence[Any] | Range:
     if isinstance(distribution, optuna.distributions.CategoricalDistribution):
-        return distribution.choices
-    low, high, step = distribution.low, distribution.high, distribution.step
-    grid = (np.geomspace if distribution.log else np.linspace)(low, high, GRID)
-    if step:
-        grid = low + np.round((grid - low) / step) * step
-    return [type(low)(value) for value in np.unique(np.clip(grid, low, high))]
+        return list(distribution.choices)
+    kind = Int if isinstance(distribution, optuna.distributions.IntDistribution) else Float
+    return kind(distribution.low, distribution.high, log=distribution.log, step=distribution.step)
 
 
-def _nearest(choices: Sequence[Any], value: Any) -> Any:
-    return value if value in choices else min(choices, key=lambda choice: abs(choice - value))
+def _history(
+    study: optuna.Study, others: Sequence[optuna.trial.FrozenTrial], space: Space, memory: Mapping[str, Any]
+) -> History:
+    """A trial that ended without finite results has failed. As in Optuna, a constraint left out is met."""
+    constraints = [other.constraints if other.state == COMPLETE else {} for other in others]
+    limits = {name: 0.0 for each in constraints for name in each}
+    first = {
+        name: kind.value(marks[0])
+        for (name, kind), marks in zip(space.genes.items(), space.marks, strict=True)
+    }
+    found: dict[Code, tuple[Trial, Point]] = {}
+    for other, given in zip(others, constraints, strict=True):
+        try:
+            point = space.locate(space.encode({name: other.params.get(name, first[name]) for name in first}))
+        except NetwrightError:  # Optuna lets an enqueued trial lie outside its range
+            continue
+        measured = dict.fromkeys(limits, 0.0) | given
+        scored = other.state == COMPLETE and math.isfinite(other.values[0] + sum(measured.values()))
+        state: State = "complete" if scored else "pending" if other.state == RUNNING else "failed"
+        if scored or point.key not in found:
+            score = other.values[0] if scored else None
+            found[point.key] = Trial(other.number, Candidate(), state, score, info=measured), point
+    goal = Goal("maximize" if study.direction == optuna.study.StudyDirection.MAXIMIZE else "minimize", limits)
+    return History(
+        [trial for trial, _ in found.values()],
+        {key: point for key, (_, point) in found.items()},
+        memory,
+        goal,
+    )
 
 
-def _conditions(genes: Genes, finished: Sequence[Genes]) -> Iterator[tuple[str, str, set[Any]]]:
+def _conditions(
+    genes: Distributions, finished: Sequence[Mapping[str, Any]]
+) -> Iterator[tuple[str, str, set[Any]]]:
     """For each conditional parameter, the one that has so far decided on it, and the values that omit it."""
     always = [name for name in genes if all(name in values for values in finished)]
     for name in (name for name in genes if name not in always):
-        for parent in sorted(always, key=lambda parent: len(genes[parent])):
+        for parent in sorted(always, key=lambda parent: len({values[parent] for values in finished})):
             absent = {values[parent] for values in finished if name not in values}
             if absent.isdisjoint(values[parent] for values in finished if name in values):
                 yield name, parent, absent

@@ -1,6 +1,6 @@
 """The record of one evaluation."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -40,6 +40,17 @@ class Trial(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self.candidate)
+
+
+def as_table(trials: Sequence[Trial], feasible: Container[int]) -> list[dict[str, Any]]:
+    notes = dict.fromkeys(name for trial in trials for name in trial.info)
+    return [
+        {name: value for name, value in vars(trial).items() if name not in ("candidate", "info")}
+        | {"feasible": trial.number in feasible}
+        | {f"gene_{name}": value for name, value in trial.items()}
+        | {f"info_{name}": trial.info.get(name) for name in notes}
+        for trial in trials
+    ]
 
 
 def front_indices(costs: ArrayLike, scores: ArrayLike) -> list[int]:

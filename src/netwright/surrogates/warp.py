@@ -2,7 +2,7 @@
 
 import numpy as np
 
-BEND = 4.0  # median shortfalls, within which the scale is nearly linear
+BEND = 2.0  # median shortfalls, within which the scale is nearly linear
 
 
 class Warp:
