@@ -1,56 +1,56 @@
-"""Regret of henas after N evaluations against its peers after 2N.
+"""Regret of henas against peers that get more evaluations: three times as many on tables, twice on ranges.
 
-    python benchmarks/search.py TABLES --cache search.jsonl
+    python benchmarks/search.py TABLES --half held-out --cache search.jsonl
 
 Runs are cached by problem, method and seed. After changing a method, delete its lines from the cache.
+SMAC3 needs `pip install smac`, in an environment of its own. Tune nothing on the held-out half.
 """
 
 import argparse
 from pathlib import Path
 
-from search_problems import PROBLEMS, Problem, Results, load_problem, mean_and_error, print_table
+import numpy as np
+from search_peers import run_peer
+from search_problems import HALVES, Problem, Results, load_problem, print_table
 
-BUDGETS = 25, 50
-PEERS = "random", "evolution", "optuna-tpe", "optuna-gp"
+SEEDS = {"henas": 20, "random": 20, "evolution": 20, "optuna-tpe": 20, "optuna-gp": 10, "smac": 5}
+TABLE_BUDGETS, RANGE_BUDGETS = (25, 75), (40, 80)  # for henas, and for its peers
 
 
-def run(problem: Problem, method: str, seed: int) -> list[float]:
-    if method.startswith("optuna"):
-        from search_peers import run_optuna
+def run(problem: Problem, method: str, seed: int, evaluations: int) -> list[float]:
+    if method in ("henas", "random", "evolution"):
+        return problem.search(method, seed, evaluations)
+    return run_peer(problem, method, seed, evaluations)
 
-        return run_optuna(problem, method, seed, 2 * max(BUDGETS))
-    if method == "henas":
-        return problem.search(method, seed, max(BUDGETS))
-    return problem.search(method, seed, 2 * max(BUDGETS), batch=1)  # peers hear every result at once
+
+def summary(regrets: list[float]) -> str:
+    error = np.std(regrets, ddof=1) / len(regrets) ** 0.5
+    return f"{np.mean(regrets):.4g} ± {error:.2g} ({np.median(regrets):.4g})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", type=Path)
+    parser.add_argument("--half", default="held-out", choices=HALVES)
     parser.add_argument("--cache", type=Path, default=Path("search.jsonl"))
-    parser.add_argument("--problems", nargs="+", default=PROBLEMS, choices=PROBLEMS)
-    parser.add_argument("--methods", nargs="+", default=["henas", *PEERS], choices=["henas", *PEERS])
-    parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--slow-seeds", type=int, default=5, help="for Optuna GP on the predictor")
+    parser.add_argument("--problems", nargs="+", help="in place of a whole half")
+    parser.add_argument("--methods", nargs="+", default=list(SEEDS), choices=SEEDS)
+    parser.add_argument("--seeds", type=int, help=f"for every method, in place of {SEEDS}")
+    parser.add_argument("--equal", action="store_true", help="show the peers at the budget of henas")
     arguments = parser.parse_args()
     results, rows = Results(arguments.cache), []
-    for name in arguments.problems:
+    for name in arguments.problems or HALVES[arguments.half]:
         problem = load_problem(name, arguments.tables, results)
-        seeds = {"optuna-gp": arguments.slow_seeds} if problem.noise else {}
-        curves = {
-            method: [
-                results.get(f"{name}/{method}/{seed}", run, problem, method, seed)
-                for seed in range(seeds.get(method, arguments.seeds))
+        ours, theirs = RANGE_BUDGETS if problem.space.ranges else TABLE_BUDGETS
+        rows.append([name])
+        for method in arguments.methods:
+            budget = ours if method == "henas" else theirs
+            curves = [
+                results.get(f"{name}/{method}/{seed}", run, problem, method, seed, budget)
+                for seed in range(arguments.seeds or SEEDS[method])
             ]
-            for method in arguments.methods
-        }
-        for budget in BUDGETS:
-            cells = [
-                mean_and_error([curve[(budget if method == "henas" else 2 * budget) - 1] for curve in runs])
-                for method, runs in curves.items()
-            ]
-            rows.append([name, str(budget), *cells])
-    print_table(["Problem", "N", *arguments.methods], rows)
+            rows[-1].append(summary([curve[(ours if arguments.equal else budget) - 1] for curve in curves]))
+    print_table(["Problem", *arguments.methods], rows)
 
 
 if __name__ == "__main__":

@@ -2,23 +2,36 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from search_functions import FITTED, FUNCTIONS
 
 from netwright import Space, Study
 from netwright.seeds import derive_seed
+from netwright.spaces.carved import CarvedSpace
 from netwright.spaces.paper import DEPTHS, EXPANSIONS, KERNELS, SLOTS, STAGES, PaperSpace
+from netwright.spaces.parents import LARGE
 from netwright.spaces.space import UNUSED, Point
 from netwright.spaces.tables import Table
 
 Genes = Mapping[str, Any]
 # Each limit is in multiply-adds, and rules out the unlimited problem's best networks.
 LIMITS = {"macro": 50e6, "201": 50e6, "channel": 60e6, "ofa": 250e6}
-PROBLEMS = [name + suffix for name in LIMITS for suffix in ("", "-limited")]
+# No table and no function is in both halves.
+HALVES = {
+    "tuning": [
+        *("201", "201-limited", "ofa-limited", "carved"),
+        *("hartmann-6", "ackley-4", "branin-mixed", "svc-digits"),
+    ],
+    "held-out": [
+        *("macro", "macro-limited", "channel", "channel-limited"),
+        *("rosenbrock-4", "levy-5", "training-mixed", "boosting-diabetes"),
+    ],
+}
 TABLES = {
     "macro": ("nas_bench_macro.csv", "mean_acc"),
     "201": ("nas_bench_201.csv", "cifar100_test"),
@@ -37,6 +50,9 @@ class Problem:
     optimum: float
     max_cost: float | None
     noise: float = 0.0
+    exact: bool = True  # whether a model may take the scores for free of noise
+    min_cost: float | None = None
+    first_guesses: tuple[Genes, ...] = ()
 
     def measure(self, candidate: Genes, seed: int) -> float:
         """With noise that depends on the network and the seed, so every method meets the same."""
@@ -52,8 +68,10 @@ class Problem:
             curve.append(regret)
         return curve
 
-    def search(self, method: str, seed: int, evaluations: int | None, batch=None, **options) -> list[float]:
-        study = Study(self.space, method, max_cost=self.max_cost, seed=seed, options=options)
+    def search(self, method: str, seed: int, evaluations: int | None, batch=1, **options) -> list[float]:
+        limits = {"max_cost": self.max_cost, "min_cost": self.min_cost}
+        study = Study(self.space, method, seed=seed, options=options, **limits)
+        study.enqueue(self.first_guesses)
         study.optimize(lambda candidate: self.measure(candidate, seed), evaluations, batch=batch)
         return self.regrets([(trial.candidate, trial.score) for trial in study.trials])
 
@@ -112,12 +130,19 @@ def print_table(header: list[str], rows: list[list[str]]) -> None:
 
 
 def load_problem(name: str, tables: Path, results: Results) -> Problem:
+    if name in FUNCTIONS:
+        genes, loss = FUNCTIONS[name]
+        return Problem(
+            Space(genes), cache(lambda each: -float(loss(each))), 0, None, exact=name not in FITTED
+        )
+    if name == "carved":
+        return _carved()
     family, _, limited = name.partition("-")
     limit = LIMITS[family] if limited else None
     if family == "ofa":
         space, truth = _predictor(tables)
         optimum = results.get(f"{name}/optimum", _best_known, space, truth, limit)
-        return Problem(space, truth, optimum, limit, PREDICTOR_NOISE)
+        return Problem(space, truth, optimum, limit, PREDICTOR_NOISE, exact=False)
     table, space = _table(tables, family)
     return Problem(space, table.score, max(table.within(limit)), limit)
 
@@ -181,6 +206,30 @@ def _predictor(tables: Path) -> tuple[Space, Callable[[Genes], float]]:
     for candidate in map(space.decode, space.sample(20, np.random.default_rng(0))):
         assert cost(candidate) == paper.decode(candidate).cost().madds
     return space, truth
+
+
+def _carved() -> Problem:
+    """The main job's space, limits and first guesses, with a made-up loss that falls as channels are kept."""
+    shapes = CarvedSpace(replace(LARGE.architecture, classes=10), (96, 112, 128))
+    genes = {name: list(choices) for name, choices in shapes.genes.items()}
+    space = Space(genes, unused=shapes.unused, cost=lambda each: shapes.decode(each).cost().madds / 30e6)
+    generator = np.random.default_rng(0)
+    worth = {name: generator.lognormal(0, 0.8) * (0.2 if "excite" in name else 1) for name in genes}
+    worth["resolution"] = 15.0
+
+    def truth(candidate: Genes) -> float:
+        unused = set(shapes.unused(candidate))
+        lost = [
+            worth[name] * (1 - (name not in unused) * candidate[name] / genes[name][-1]) ** 2
+            for name in genes
+        ]
+        return -sum(lost) - 2 * max(lost)
+
+    thinned = (
+        [shapes.uniform(side, percent / 100) for percent in range(100, 0, -2)] for side in shapes.resolutions
+    )
+    guesses = tuple(next(each for each in row if space.cost(each) <= 1) for row in thinned)
+    return Problem(space, truth, 0, 1, noise=0.02, exact=False, min_cost=0.9, first_guesses=guesses)
 
 
 def _best_known(space: Space, truth: Callable[[Genes], float], limit: float | None) -> float:
