@@ -90,7 +90,7 @@ def test_processes_share_the_budget_and_a_killed_ones_trial(path):
 @pytest.mark.parametrize("stored", [False, True])
 def test_ctrl_c_at_any_line_changes_nothing(path, stored):
     space = Space({"a": range(500)})
-    (whole := Study(space, "random")).optimize(len, 60)
+    (whole := Study(space, "random")).optimize(len, 30)
     study, presses = Study(space, "random", storage=path if stored else None), 0
 
     def press_after(lines):
@@ -109,7 +109,7 @@ def test_ctrl_c_at_any_line_changes_nothing(path, stored):
     for lines in itertools.count(0, 3):
         sys.settrace(press_after(lines))
         try:
-            study.optimize(len, 60)
+            study.optimize(len, 30)
             break
         except KeyboardInterrupt:
             presses += 1

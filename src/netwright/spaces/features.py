@@ -10,8 +10,8 @@ Columns come in groups, and the process learns how much each group matters:
     the cost              its logarithm
 
 Size leaves ranges out, since a larger rate or dropout is no likelier to be better.
-An unused list's columns are zero and an unused range is in its middle, so every
-encoding of a network has the same row.
+An unused list's columns are zero and an unused range is in its middle, so every encoding of a network has
+the same row.
 """
 
 from collections.abc import Sequence

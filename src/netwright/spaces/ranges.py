@@ -66,7 +66,7 @@ class Range:
             if not self.step:
                 return _BITS.unpack(_FLOAT.pack(number + 0.0))[0]  # the sum turns -0.0 into 0.0
             code = round((number - self.low) / self.step)
-            if abs(self.value(code) - number) <= 1e-6 * self.step:
+            if code < self.count and abs(self.value(code) - number) <= 1e-6 * self.step:
                 return code
         raise ValueError(value)
 

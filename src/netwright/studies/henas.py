@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import ClassVar
 
 import numpy as np
@@ -71,9 +72,10 @@ class Henas:
         seen = _evolve(region, [*elite, *carried, *newcomers], rate, count, generator)
 
         pending = history.points("pending")[-MOST_ROWS:]
-        fresh = seen.without(history.taken)
         # A lone choice changes no other, so the best of the evolution is the answer.
-        options = pending + list(fresh.best(len(fresh.points) if pending or count > 1 else 1).points)
+        ranked = seen.best(len(seen.points)).points
+        fresh = (point for point in ranked if point.key not in history.taken)
+        options = pending + list(islice(fresh, None if pending or count > 1 else 1))
         belief, safety = surrogate.believe(options), risk(options)
         predicted, deviation = surrogate.restore(belief)
         order: list[int] = []
@@ -96,7 +98,7 @@ class Henas:
             {
                 "settings": surrogate.settings.tolist(),
                 "fitted": len(history.measured) if refit else memory["fitted"],
-                "population": [point.code for point in seen.best(SURVIVORS).points],
+                "population": [point.code for point in ranked[:SURVIVORS]],
             },
         )
 

@@ -37,8 +37,9 @@ class Ledger:
         self._points: dict[Code, Point] = {}
         self._numbers: dict[Code, int] = {}
         self._pending: dict[int, Record] = {}
-        self._waiting: list[_Waiting] = []
-        self._seen, self._closed = 0, False
+        self._asked: set[int] = set()  # those that count as evaluations
+        self._waiting: dict[Code, _Waiting] = {}  # the stored queue, less what has become a trial
+        self._seen, self._queues, self._closed = 0, -1, False
         try:
             self._change(self._reopen)
         except BaseException:
@@ -66,7 +67,7 @@ class Ledger:
         def action() -> list[Trial]:
             living = self._worker.living() if any(each.worker for each in self._pending.values()) else set()
             free = sorted(number for number, each in self._pending.items() if each.worker not in living)
-            begun = sum(trial.batch is not None for trial in self._trials) - len(free)
+            begun = len(self._asked) - len(free)
             if (most := min(count or math.inf, budget - begun)) <= 0:
                 return []
             size = None if most == math.inf else int(most)
@@ -106,20 +107,15 @@ class Ledger:
             if (number := self._numbers.get(point.key)) in self._pending:
                 self._settle(number, result)
             elif number is None and point.cost < math.inf:
-                waiting = [each for each in self._waiting if self._region.locate(each.code).key != point.key]
-                self._store.write([self._record(len(self._trials), point, **result)], waiting=waiting)
+                self._store.write([self._record(len(self._trials), point, **result)])
 
         self._change(action)
 
     def enqueue(self, points: Sequence[Point]) -> None:
         def action() -> None:
-            known = {self._region.locate(entry.code).key for entry in self._waiting} | self._points.keys()
-            new = {
-                each.key: each.code for each in points if each.key not in known and self._region.holds(each)
-            }
-            if new:
-                first = [_Waiting(code, len(self._trials)) for code in new.values()]
-                self._store.write([], waiting=first + self._waiting)
+            known = self._waiting.keys() | self._points.keys()
+            if new := [_Waiting(each.code, len(self._trials)) for each in points if each.key not in known]:
+                self._queue([*new, *self._waiting.values()])
 
         self._change(action)
 
@@ -156,10 +152,24 @@ class Ledger:
             trial = replace(record.trial, **self._described(self._points.setdefault(point.key, point)))
             self._trials[number : number + 1] = [trial]
             self._pending.pop(number, None)
+            self._waiting.pop(point.key, None)
+            (self._asked.discard if trial.batch is None else self._asked.add)(number)
             if trial.state == "pending":
                 self._pending[number] = record._replace(trial=trial)
-        self._waiting = [_Waiting(tuple(code), *rest) for code, *rest in self._store.fact("waiting", [])]
+        if (queues := self._store.fact("queues", 0)) != self._queues:
+            self._waiting, self._queues = self._read_queue(), queues
         self._seen = last
+
+    def _read_queue(self) -> dict[Code, _Waiting]:
+        waiting: dict[Code, _Waiting] = {}
+        for code, *rest in self._store.fact("waiting", []):
+            point = self._region.locate(tuple(code))
+            if point.key not in self._points and self._region.holds(point):
+                waiting.setdefault(point.key, _Waiting(point.code, *rest))
+        return waiting
+
+    def _queue(self, waiting: list[_Waiting], **facts: Any) -> None:
+        self._store.write([], waiting=waiting, queues=self._queues + 1, **facts)
 
     def _reopen(self) -> None:
         """The cost function may have changed: store today's costs, and withdraw what no longer fits."""
@@ -170,12 +180,9 @@ class Ledger:
                 trial = replace(trial, batch=None, **failure("Its cost has changed, and is over the limit."))
             if (trial.cost, trial.state) != (record.trial.cost, record.trial.state):
                 self._store.write([record._replace(trial=trial)])
-        fitting = [entry for entry in self._waiting if self._region.holds(self._region.locate(entry.code))]
-        if fitting != self._waiting:
-            self._store.write([], waiting=fitting)
 
     def _begin(self, count: int | None, plan: Callable[[History], Plan]) -> list[Record]:
-        waiting, first = self._waiting, len(self._trials)
+        waiting, first = list(self._waiting.values()), len(self._trials)
         if not waiting:
             proposals, memory = plan(
                 History(self._trials, self._points, self._store.fact("memory", {}), self._goal)
@@ -186,13 +193,11 @@ class Ledger:
                 _Waiting(point.code, first, predicted and self._goal.sign * predicted, deviation)
                 for point, predicted, deviation in proposals
             ]
-            self._store.write([], memory=memory)
-        records = [
+            self._queue(waiting, memory=memory)
+        return [
             self._record(number, self._region.locate(code), batch=batch, predicted=mean, deviation=deviation)
             for number, (code, batch, mean, deviation) in enumerate(waiting[:count], first)
         ]
-        self._store.write([], waiting=waiting[len(records) :])
-        return records
 
     def _settle(self, number: int, result: Mapping[str, Any]) -> Trial:
         trial = replace(self._trials[number], **result)

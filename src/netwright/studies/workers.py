@@ -26,10 +26,11 @@ class Worker:
         return f"{self._token}-{os.getpid()}"
 
     def enter(self) -> None:
-        if self._study and os.getpid() not in self._locks:
-            lock = FileLock(f"{self._study}-worker-{self.name}", thread_local=False)
-            lock.acquire(timeout=0)
-            self._locks[os.getpid()] = lock
+        if self._study:
+            if os.getpid() not in self._locks:
+                self._locks[os.getpid()] = FileLock(f"{self._study}-worker-{self.name}", thread_local=False)
+            if not (lock := self._locks[os.getpid()]).is_locked:
+                lock.acquire(timeout=0)
 
     def living(self) -> set[str]:
         """The names of this worker and the others. What the dead have left behind is removed."""
