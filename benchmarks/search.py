@@ -13,7 +13,7 @@ import numpy as np
 from search_peers import run_peer
 from search_problems import HALVES, Problem, Results, load_problem, print_table
 
-SEEDS = {"henas": 20, "random": 20, "evolution": 20, "optuna-tpe": 20, "optuna-gp": 10, "smac": 5}
+SEEDS = {"henas": 20, "random": 20, "evolution": 20, "optuna-tpe": 20, "optuna-gp": 10, "smac": 3}
 TABLE_BUDGETS, RANGE_BUDGETS = (25, 75), (40, 80)  # for henas, and for its peers
 
 

@@ -87,7 +87,8 @@ class Smac:
             seed=seed,
         )
         model = Facade.get_model(scenario)
-        model._rf_opts["n_jobs"] = 1  # the same forest, without starting processes for each fit
+        # The same forest, without starting processes and making room for a million leaves at each fit.
+        model._rf_opts |= {"n_jobs": 1, "max_leaf_nodes": 1000}
         self._smac = Facade(
             scenario,
             lambda config, seed: 0.0,
