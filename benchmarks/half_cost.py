@@ -17,7 +17,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from jobs import open_job
+from jobs import open_job, paired_gain
 
 from netwright.data.dataset import survey
 from netwright.export.latency import measure_latency
@@ -29,7 +29,6 @@ from netwright.pipeline.parent import AdaptedParent
 from netwright.pipeline.run import Run
 from netwright.pipeline.settings import Settings
 from netwright.pipeline.stock import train_stock
-from netwright.report.verdict import paired_interval
 from netwright.spaces.architectures import from_document
 from netwright.training.hardware import choose_device
 
@@ -76,8 +75,10 @@ def stock(arguments, folder: Path, seed: int, budget: int, family: str) -> None:
     gpu, name = choose_device("auto").type == "cuda", f"mobilenetv3-{family}"
     method, data = Carving(Settings(epochs=arguments.epochs)), survey(arguments.data)
     ours, doubled = (method.plan(data, Limits(factor * budget * MILLION), gpu) for factor in (1, 2))
-    settings = Settings(max_madds=2 * budget * MILLION, seed=seed, mirror=True)
+    settings = Settings(max_madds=2 * budget * MILLION, seed=seed)
     job = open_job(folder, arguments.data, settings, epochs=ours.epochs, stock={name: doubled.stock[name]})
+    searched = Run(folder.with_name(f"searched-{budget}M"))
+    job.run.put({"views": searched.get("views")})  # the same augmentation
     train_stock(job, {})
     record_test(job, "stock")
 
@@ -110,9 +111,7 @@ class Row:
 
     def minus(self, other: "Row") -> str:
         seeds = self.correct.keys() & other.correct.keys()
-        gain = paired_interval(
-            *(np.concatenate([row.correct[each] for each in seeds]) for row in (self, other))
-        )
+        gain = paired_gain(*(np.concatenate([row.correct[each] for each in seeds]) for row in (self, other)))
         points = f"{100 * gain.estimate:+.1f} ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
         return f"{self.title} minus {other.title}: {points} over {len(seeds)} seeds"
 

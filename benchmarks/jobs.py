@@ -3,12 +3,15 @@
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from netwright.data.dataset import open_dataset, survey
+import numpy as np
+
+from netwright.data.dataset import survey
+from netwright.metrics import Answers, Interval
 from netwright.pipeline.carving import Carving
+from netwright.pipeline.intake import about_data, division_facts, open_afresh, reopen
 from netwright.pipeline.job import Job
 from netwright.pipeline.limits import Limits
-from netwright.pipeline.plan import Plan
-from netwright.pipeline.run import Run
+from netwright.pipeline.run import NETWORKS, Run
 from netwright.pipeline.settings import Settings
 from netwright.training.hardware import choose_device, keep_freed_memory
 
@@ -16,13 +19,18 @@ from netwright.training.hardware import choose_device, keep_freed_memory
 def open_job(folder: Path, data: str, settings: Settings, **changes) -> Job:
     """With the plan in `folder`, or else with the default method's plan and `changes` to it."""
     keep_freed_memory()
-    folder.mkdir(parents=True, exist_ok=True)
-    run, limits, device = Run(folder), Limits(settings.max_madds), choose_device("auto")
+    (folder / NETWORKS).mkdir(parents=True, exist_ok=True)
+    run, limits, device, found = Run(folder), Limits(settings.max_madds), choose_device("auto"), survey(data)
+    if run.begun():
+        plan, dataset = reopen(found, run)
+    else:
+        planned = replace(Carving(settings).plan(found, limits, device.type == "cuda"), **changes)
+        plan, dataset = open_afresh(found, planned, settings)
+        run.put({"plan": asdict(plan), "data": about_data(dataset, data), **division_facts(dataset, plan)})
+    return Job(run, settings, plan, limits, dataset, device)
 
-    def planned() -> dict:
-        return asdict(replace(Carving(settings).plan(survey(data), limits, device.type == "cuda"), **changes))
 
-    plan = Plan(**run.once("plan", planned))
-    return Job(
-        run, settings, plan, limits, open_dataset(data, seed=settings.seed, max_side=plan.side), device
-    )
+def paired_gain(first: np.ndarray, second: np.ndarray) -> Interval:
+    """The difference in accuracy, from which images each network got right. They count as independent."""
+    ours, theirs = (Answers(np.ones(len(each), int), each, np.arange(len(each))) for each in (first, second))
+    return ours.lead_over(theirs, balanced=False)

@@ -14,9 +14,9 @@ import time
 from pathlib import Path
 
 import numpy as np
+from jobs import paired_gain
 
 from netwright.pipeline.run import Run
-from netwright.report.verdict import paired_interval
 
 
 def measured(command: list[str], folder: Path) -> dict:
@@ -64,7 +64,7 @@ def main() -> None:
         print("|", " | ".join(map(str, row)), "|")
     print("Mean:", ", ".join(f"{role} {np.mean(each):.2%}" for role, each in correct.items() if each))
     if len(correct["stock"]) == len(correct["searched"]):
-        gain = paired_interval(*map(np.array, correct.values()))
+        gain = paired_gain(*map(np.array, correct.values()))
         print(
             f"Gain: {gain.estimate:+.2%}, 95% interval {gain.low:+.2%} to {gain.high:+.2%} (test sets pooled)"
         )

@@ -49,7 +49,7 @@ def main() -> None:
         job = replace(job, dataset=replace(job.dataset, train=rows))
     shapes, parent, data = carved_space(job), AdaptedParent(job, job.plan.details["parent"]), job.dataset
     score = scorer(job, shapes, parent, torch.float32)(job.device)
-    test = Images(data.pixels, data.labels, data.test, job.device, job.plan.crop_fraction)
+    test = Images(data.pixels, data.labels, data.test, job.device, job.plan.crop_fraction or 1)
     if arguments.test_images:
         test = test.sample(arguments.test_images, arguments.seed)
 
@@ -69,7 +69,7 @@ def main() -> None:
             lambda sharpness: float(functional.cross_entropy(logits * sharpness, test.labels)),
             bounds=(0.1, 10),
         )
-        return {"Trained log loss": loss.fun, "Trained accuracy": accuracy(logits, test.labels)}
+        return {"Trained log loss": loss.fun, "Trained accuracy": accuracy(logits, test)}
 
     protocol = f"{arguments.epochs}/{len(job.train)}/{len(test)}"
 

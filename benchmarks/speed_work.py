@@ -177,7 +177,7 @@ class OurEpoch:
         with torch.no_grad():
             self.logits = self.model(as_floats(setup.pixels[:CHECKED_IMAGES]))
         start = time.perf_counter()
-        data = open_dataset(setup.folder, max_side=self.resolution + 32)
+        data = open_dataset(setup.folder, max_side=self.resolution + 32, centred=True)
         self.once = time.perf_counter() - start
         self.images = Images(data.pixels, data.labels, np.arange(len(data.labels)), setup.device, 0.9)
 

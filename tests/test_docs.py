@@ -64,7 +64,7 @@ def commands(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
 def test_commands_run(page, workplace, monkeypatch):
     """Those that train stop once they have a plan, and the profile is of a device made up here."""
-    monkeypatch.setattr("netwright.pipeline.execute.open_dataset", mock.Mock(side_effect=PlannedError))
+    monkeypatch.setattr("netwright.pipeline.execute.open_afresh", mock.Mock(side_effect=PlannedError))
     monkeypatch.setattr("netwright.pipeline.paper.load_ofa", mock.Mock())
     shapes = [latency.random_architecture(np.random.default_rng(seed)) for seed in range(60)]
     times = [each.cost().madds / 1e7 for each in shapes]

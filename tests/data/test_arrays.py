@@ -59,7 +59,7 @@ def test_npz_splits_by_keras_and_medmnist_names(tmp_path, images, labels):
         arrays |= {images.format(split): X[rows], labels.format(split): Y[rows] * 8 + 2}
     dataset = open_dataset(npz(tmp_path, **arrays))
     assert list(split_counts(dataset).values()) == [{"2": 3, "10": 4}, {"2": 1, "10": 1}, {"2": 1, "10": 0}]
-    assert not dataset.mirror_safe
+    assert not dataset.summary()["mirror_safe"]
 
 
 def test_npz_images_without_labels_are_reported(tmp_path):

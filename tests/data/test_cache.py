@@ -39,7 +39,7 @@ def test_openers_at_once_decode_once_between_them(pets, decodes):
         first, *others = pool.map(open_dataset, [pets] * 3)
     assert_same(first, others[0])
     assert first.test.tolist() != open_dataset(pets, seed=1).test.tolist()
-    assert len(decodes) == 40
+    assert len(decodes) == 2 * 40  # for the groups, and for the pixels
 
 
 def test_threads_keep_the_order_and_run_only_a_little_ahead(monkeypatch):
@@ -53,14 +53,14 @@ def test_threads_keep_the_order_and_run_only_a_little_ahead(monkeypatch):
 
 def test_an_edit_that_keeps_size_and_time_is_seen(pets, cache):
     path = write(pets / "cat/0.bmp", encoded(picture("old"), "BMP"))
-    before, status = open_dataset(pets), path.stat()
+    before, status = open_dataset(pets, centred=True), path.stat()
     path.write_bytes(encoded(picture("new"), "BMP"))
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-    after = open_dataset(pets)
+    after = open_dataset(pets, centred=True)
     assert before.fingerprint != after.fingerprint
     np.testing.assert_array_equal(after.pixels[0], np.asarray(picture("new"))[:, 2:18])
     np.testing.assert_array_equal(before.pixels[0], np.asarray(picture("old"))[:, 2:18])
-    assert len(list(cache.rglob("*.bin"))) == 1
+    assert len(list(cache.rglob("*centre*.bin"))) == 1
 
 
 def test_the_fingerprint_follows_labels_but_not_place_or_time(pets, tmp_path):
@@ -83,14 +83,14 @@ dataset.open_dataset({str(pets)!r})
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
     assert list(cache.rglob("*.partial"))
     dataset = open_dataset(pets)
-    np.testing.assert_array_equal(dataset.pixels, dataset.prepared(range(40), 16, 1))
+    np.testing.assert_array_equal(dataset.pixels, dataset.prepared(range(40), 20, None))
     assert not list(cache.rglob("*.partial"))
 
 
 @pytest.mark.parametrize("pattern", ["*.bin", "*.npz"])
 def test_a_cut_cache_file_is_made_again(pets, cache, pattern):
     expected = np.array(open_dataset(pets).pixels)
-    (path,) = cache.rglob(pattern)
+    (path,) = cache.rglob(f"*whole{pattern}")
     path.write_bytes(path.read_bytes()[:100])
     np.testing.assert_array_equal(open_dataset(pets).pixels, expected)
 

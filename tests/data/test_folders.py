@@ -233,8 +233,8 @@ def test_pixels_and_prepared_images(pets):
     dataset = open_dataset(survey(pets), max_side=12)
     assert (dataset.native_side, dataset.pixels.shape) == (16, (15, 12, 12, 3))
     assert not dataset.pixels.flags.writeable
-    assert open_dataset(pets).pixels.shape == (15, 16, 16, 3)
-    np.testing.assert_array_equal(dataset.pixels[9], load_prepared(dataset.names[9], 12, 1))
+    assert open_dataset(pets).pixels.shape == (15, 20, 20, 3)
+    np.testing.assert_array_equal(dataset.pixels[9], load_prepared(dataset.names[9], 12, None))
     np.testing.assert_array_equal(dataset.prepared([9], 24, 0.9)[0], load_prepared(dataset.names[9], 24, 0.9))
     (pets / "cat/000.png").unlink()
     with pytest.raises(NetwrightError, match=r"cat/000\.png"):

@@ -49,7 +49,7 @@ def test_absolute_paths_and_a_relative_list(pets, tmp_path, monkeypatch):
     dataset = open_dataset(sheet(pets, "path,label\n").name)
     monkeypatch.chdir(tmp_path)
     assert dataset.names[0] == "cat/000.png"
-    assert (dataset.prepared([0], 16, 1) == dataset.pixels[0]).all()
+    assert (dataset.prepared([0], 20, None) == dataset.pixels[0]).all()
 
 
 def test_ids_beside_a_folder_of_images(tmp_path):

@@ -55,8 +55,9 @@ def test_every_orientation_comes_out_upright(tmp_path, kind, orientation):
     path = write(fill(tmp_path, {"a": 3, "b": 3}) / "a/photo.jpg", encoded(stored, kind, exif=exif))
     assert distance(read_image(path), scene) < 3
     assert distance(load_prepared(path, 16, 1), prepare(scene, 16, 1)) < 3
-    dataset = open_dataset(tmp_path)
-    assert distance(dataset.pixels[dataset.names.index(str(path))], prepare(scene, 16, 1)) < 4
+    for centred, side, fraction in (True, 16, 1), (False, 20, None):
+        dataset = open_dataset(tmp_path, centred=centred)
+        assert distance(dataset.pixels[dataset.names.index(str(path))], prepare(scene, side, fraction)) < 4
     assert distance(read_image(path), ImageOps.exif_transpose(Image.open(io.BytesIO(path.read_bytes())))) == 0
 
 
@@ -127,3 +128,15 @@ def test_a_missing_file_is_named(tmp_path):
 def test_the_data_layer_imports_nothing_heavy():
     code = "import sys, netwright.data.dataset; print({'torch', 'sklearn', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_heic_is_read_upright():
+    scene, exif = picture(1, (128, 96)), Image.Exif()
+    exif[0x0112] = 6
+    content = encoded(Image.fromarray(STORED[6](np.asarray(scene))), "HEIF", exif=exif.tobytes(), quality=95)
+    assert distance(read_image(io.BytesIO(content)), scene) < 3
+
+
+def test_a_class_that_loses_all_its_images_is_named(tmp_path):
+    write(fill(tmp_path, {"a": 3, "b": 3}) / "lost/photo.heic", b"cut")
+    assert "none of their images can be read: lost." in open_dataset(tmp_path).describe()

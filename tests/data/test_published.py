@@ -143,19 +143,23 @@ def test_fashion_mnist_by_name(server, monkeypatch):
     dataset = open_dataset("fashion-mnist")
     assert [dataset.classes[label] for label in dataset.labels[dataset.test]] == ["Ankle boot", "T-shirt/top"]
     assert dataset.pixels[:16, :, :, 0].tobytes() == files["train-images-idx3-ubyte"][16:]
-    assert dataset.mirror_safe
+    assert dataset.summary()["mirror_safe"]
 
 
 def test_handwritten_mnist_is_not_taken_for_clothes(tmp_path):
     for name, content in mnist_files([5, 0, 4] * 6).items():
         write(tmp_path / name, content)
     dataset = open_dataset(tmp_path)
-    assert (dataset.classes, dataset.mirror_safe) == (("0", "4", "5"), False)
+    assert (dataset.classes, dataset.summary()["mirror_safe"]) == (("0", "4", "5"), False)
 
 
 def test_digits():
     dataset = open_dataset("digits")
-    assert (dataset.pixels.shape, dataset.pixels.max(), dataset.mirror_safe) == ((1797, 8, 8, 3), 255, False)
+    assert (dataset.pixels.shape, dataset.pixels.max(), dataset.summary()["mirror_safe"]) == (
+        (1797, 8, 8, 3),
+        255,
+        False,
+    )
     assert dataset.classes == tuple("0123456789")
 
 

@@ -20,7 +20,9 @@ ROWS = st.lists(
 
 def sizes(counts):
     labels = np.repeat(np.arange(len(counts)), counts)
-    splits = complete_splits(np.full(len(labels), UNSPLIT), labels, DIGESTS[: len(labels)], 0)
+    splits = complete_splits(
+        np.full(len(labels), UNSPLIT), labels, DIGESTS[: len(labels)], np.arange(len(labels)), 0
+    )
     return np.stack([np.bincount(labels[splits == split], minlength=len(counts)) for split in range(3)], 1)
 
 
@@ -39,25 +41,45 @@ def test_held_out_sets_are_capped():
     assert sizes([150_000, 50_000]).tolist() == [[138_750, 3_750, 7_500], [46_250, 1_250, 2_500]]
 
 
-@given(ROWS, st.booleans(), st.integers(0, 9), st.randoms())
-def test_made_splits_are_sound_whatever_the_order(rows, unsplit, seed, random):
+def test_groups_that_span_classes_fill_the_shares_of_each():
+    generator = np.random.default_rng(0)
+    groups, labels = generator.integers(300, size=3000), generator.choice(3, 3000, p=[0.85, 0.12, 0.03])
+    splits = complete_splits(np.full(3000, UNSPLIT), labels, DIGESTS[:3000], groups, 0)
+    for split in VALIDATION, TEST:
+        shares = np.bincount(labels, splits == split) / np.bincount(labels)
+        assert shares.min() > 0.1 and shares.max() < 0.22
+
+
+def test_a_class_of_three_unequal_groups_gives_one_to_each_split_and_trains_on_the_largest():
+    groups = np.repeat([0, 1, 2], [1, 1, 30])
+    splits = complete_splits(np.full(32, UNSPLIT), np.zeros(32, int), DIGESTS[:32], groups, 0)
+    assert np.bincount(splits).tolist() == [30, 1, 1]
+
+
+@given(ROWS, st.booleans(), st.integers(0, 9), st.randoms(), st.integers(1, 4))
+def test_made_splits_are_sound_whatever_the_order(rows, unsplit, seed, random, group_size):
     images, labels, given_splits = np.array(rows).T
+    groups = images // group_size
     if unsplit:
         given_splits[:] = UNSPLIT
-    splits = complete_splits(given_splits, labels, DIGESTS[images], seed)
+    splits = complete_splits(given_splits, labels, DIGESTS[images], groups, seed)
     pool = given_splits <= TRAIN
     assert (splits[~pool] == given_splits[~pool]).all()
     assert set(labels[pool]) == set(labels[splits == TRAIN])
     for row in np.flatnonzero(pool & (splits != TRAIN)):
-        assert set(splits[images == images[row]]) == {splits[row]}
+        assert set(splits[groups == groups[row]]) == {splits[row]}
     order = random.sample(range(len(rows)), len(rows))
-    shuffled = complete_splits(given_splits[order], labels[order], DIGESTS[images][order], seed)
+    shuffled = complete_splits(
+        given_splits[order], labels[order], DIGESTS[images][order], groups[order], seed
+    )
     assert (shuffled == splits[order]).all()
 
 
 def test_seeds_draw_independently():
     labels, given_splits = np.zeros(20_000, int), np.full(20_000, UNSPLIT)
-    first, second = (complete_splits(given_splits, labels, DIGESTS[:20_000], seed) for seed in (0, 1))
+    first, second = (
+        complete_splits(given_splits, labels, DIGESTS[:20_000], np.arange(20_000), seed) for seed in (0, 1)
+    )
     for split in (VALIDATION, TEST):
         assert 0.12 < (second[first == split] == split).mean() < 0.18
 
@@ -72,14 +94,15 @@ def test_twins_are_found_across_formats_and_metadata_at_any_side(tmp_path):
     write(tmp_path / "b/untagged.jpg", encoded(other, "JPEG"))
     write(tmp_path / "b/z.bmp", encoded(picture(("b", 0)), "BMP"))
     small, large = open_dataset(tmp_path, max_side=4), open_dataset(tmp_path)
-    found = [[large.names[i].removeprefix(f"{tmp_path}/") for i in group] for group in large.duplicates]
+    summary = large.summary()
+    found = [[each["path"].removeprefix(f"{tmp_path}/") for each in group] for group in summary["duplicates"]]
     assert found == [
         ["a/photo.jpg", "a/photo.png"],
         ["a/tagged.jpg", "b/untagged.jpg"],
         ["b/000.png", "b/z.bmp"],
     ]
-    assert large.conflicts == (large.duplicates[1],)
-    assert set(large.conflicts[0]) <= set(large.train)
+    assert summary["conflicts"] == [summary["duplicates"][1]]
+    assert {each["split"] for each in summary["conflicts"][0]} == {"train"}
     assert small.summary() == large.summary()
     assert small.test.tolist() == large.test.tolist()
 

@@ -52,10 +52,28 @@ def test_predict_keeps_the_order_and_the_paths_as_typed(run, tmp_path, capsys, m
         save_colour(Path(path), COLOURS[label])
     predict(run, paths, as_json=True)
     probability = pytest.approx(np.e / (np.e + 2))
+    every = dict.fromkeys(COLOURS, pytest.approx(1 / (np.e + 2)))
     assert printed(capsys) == [
-        {"path": path, "label": label, "probability": probability}
+        {
+            "path": path,
+            "label": label,
+            "probability": probability,
+            "probabilities": every | {label: probability},
+        }
         for path, label in zip(paths, labels, strict=True)
     ]
+
+
+def test_predict_expands_patterns_and_passes_over_other_files(run, tmp_path, capsys):
+    paths = [str(save_colour(tmp_path / f"{name}.png", COLOURS[name])) for name in ("blue", "red")]
+    (notes := tmp_path / "notes.txt").write_text("Taken on Monday")
+    for arguments in [f"{tmp_path}/*"], [paths[0], str(notes), paths[1]]:
+        predict(run, arguments, as_json=True)
+        said = capsys.readouterr()
+        assert [row["path"] for row in json.loads(said.out)] == paths and "notes.txt" in said.err
+    for alone in notes, f"{tmp_path}/*.jpg":
+        with pytest.raises(NetwrightError, match="Cannot read"):
+            predict(run, [str(alone)])
 
 
 def test_a_damaged_file_is_skipped_in_a_folder_and_an_error_when_named(run, tmp_path, capsys):
@@ -90,6 +108,8 @@ def test_evaluate_matches_classes_by_name(run, tmp_path, capsys):
     evaluate(run, str(tmp_path), as_json=True)
     result = printed(capsys)
     assert (result["accuracy"], result["images"], result["split"]) == (pytest.approx(6 / 7), 7, "all")
+    assert result["mean_recall"] == 0.75
+    assert result["baseline"] == {"class": "blue", "accuracy": pytest.approx(5 / 7), "mean_recall": 0.5}
     assert result["class_accuracies"] == {"blue": 1, "green": 0.5}
     assert len(result["skipped"]) == 1
     save_colour(tmp_path / "purple" / "0.png", (99, 0, 99))
@@ -112,17 +132,19 @@ def test_top5_counts_the_five_likeliest_of_more_than_five_classes(run, tmp_path,
     assert printed(capsys)["top5_accuracy"] is None
 
 
-def test_evaluate_uses_a_given_test_split_and_says_so(run, tmp_path, capsys):
-    for name in ("train/red/a.png", "train/blue/b.png", "train/purple/c.png", "test/red/d.png"):
+@pytest.mark.parametrize("split", ["test", "validation"])
+def test_evaluate_uses_a_given_held_out_split_and_says_so(run, tmp_path, capsys, split):
+    for name in ("train/red/a.png", "train/blue/b.png", "train/purple/c.png", f"{split}/red/d.png"):
         save_colour(tmp_path / name, COLOURS["red"])
     evaluate(run, str(tmp_path))
-    assert capsys.readouterr().out == "Accuracy 100.0% (1 of 1) on the test split.\n"
+    assert f"Accuracy 100.0% (1 of 1) and mean recall 100.0% on the {split} split." in capsys.readouterr().out
 
 
-def test_the_model_file_and_the_documented_recipe_alone_give_the_same_answers(tmp_path):
+@pytest.mark.parametrize("crop_fraction", [None, 0.8])
+def test_the_model_file_and_the_documented_recipe_alone_give_the_same_answers(tmp_path, crop_fraction):
     torch.manual_seed(0)
     model = nn.Sequential(nn.Flatten(), nn.Linear(3 * 12 * 12, 2))
-    path = export(model, tmp_path / "model.onnx", pictures(3, 12), ["a", "b"], crop_fraction=0.8)
+    path = export(model, tmp_path / "model.onnx", pictures(3, 12), ["a", "b"], crop_fraction)
     for number, pixels in enumerate(pictures(11, (41, 30))):
         file = tmp_path / "data" / "ab"[number % 2] / f"{number}.jpg"
         file.parent.mkdir(parents=True, exist_ok=True)

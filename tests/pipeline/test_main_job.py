@@ -1,5 +1,7 @@
+import csv
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -9,18 +11,20 @@ from photos import QUICK, SHAPES, netwright, write_photos
 from PIL import Image
 
 import netwright as nw
-from netwright.data.dataset import open_dataset
+from netwright.data.dataset import survey
+from netwright.data.listing import VALIDATION
 from netwright.export.latency import LatencyProfile
 from netwright.export.workload import Workload
+from netwright.pipeline.intake import reopen
 from netwright.pipeline.run import Run
-from netwright.spaces.architectures import read_architecture
+from netwright.spaces.architectures import digest, from_document, read_architecture
 from netwright.studies.store import read_trials
 
 
 def test_the_result_holds_what_the_interface_promises(finished):
     result = json.loads((finished.folder / "result.json").read_text())
     assert result == dict(finished)
-    assert (result["format"], result["method"], result["classes"]) == (1, "henas", list(SHAPES))
+    assert (result["format"], result["method"], result["classes"]) == (2, "henas", list(SHAPES))
     assert (result["evaluations"], result["workers"]) == (6, 1)
     assert result["searched"]["madds"] <= 2_200_000 >= result["stock"]["madds"]
     assert result["searched"]["test_accuracy"] > 0.8
@@ -31,14 +35,15 @@ def test_the_result_holds_what_the_interface_promises(finished):
     assert not list(finished.folder.rglob("*.checkpoint"))
 
 
-def test_the_onnx_file_and_pillow_alone_reproduce_the_accuracy_and_the_torch_model(finished, photos):
+def test_the_onnx_file_and_pillow_alone_reproduce_the_accuracy_and_the_torch_model(finished):
     session = onnxruntime.InferenceSession(finished.folder / "model.onnx")
     metadata = session.get_modelmeta().custom_metadata_map
     size, labels = int(metadata["size"]), json.loads(metadata["labels"])
-    side, dataset = round(size / float(metadata["crop_fraction"])), open_dataset(photos)
-    paths, margin = [photos / dataset.names[row] for row in dataset.test], (side - size) // 2
-    pixels = np.stack([Image.open(path).resize((side, side), Image.Resampling.BILINEAR) for path in paths])
-    images = pixels[:, margin : margin + size, margin : margin + size].transpose(0, 3, 1, 2) / np.float32(255)
+    assert "crop_fraction" not in metadata
+    with (finished.folder / "splits.csv").open(encoding="utf-8-sig") as file:
+        paths = [Path(row["path"]) for row in csv.DictReader(file) if row["split"] == "test"]
+    pixels = np.stack([Image.open(path).resize((size, size), Image.Resampling.BILINEAR) for path in paths])
+    images = pixels.transpose(0, 3, 1, 2) / np.float32(255)
     (logits,) = session.run(None, {session.get_inputs()[0].name: images})
     right = [labels[row.argmax()] == path.parent.name for row, path in zip(logits, paths, strict=True)]
     assert np.mean(right) == finished.test_accuracy
@@ -53,7 +58,10 @@ def test_the_commands_that_use_a_finished_run(finished, photos, tmp_path):
     rows = json.loads(netwright("predict", folder, *paths, "--json").stdout)
     assert [(row["path"], row["label"]) for row in rows] == [(str(each), each.parent.name) for each in paths]
     scores = json.loads(netwright("evaluate", folder, photos, "--json").stdout)
-    assert scores["images"] == 120 and scores["accuracy"] > 0.8
+    assert (scores["images"], scores["left_out"]) == (finished.test_images, 120 - finished.test_images)
+    assert (scores["accuracy"], scores["mean_recall"]) == (finished.test_accuracy, finished.test_mean_recall)
+    splits = json.loads(netwright("check", photos, "--json").stdout)["splits"]["test"]
+    assert (splits["images"], splits["groups"]) == (finished.test_images, finished.test_groups)
     cost = json.loads(netwright("cost", folder / "architecture.json", "--json").stdout)
     assert (cost["madds"], cost["params"]) == (finished.madds, finished.params) and cost["latency_ms"] > 0
     (folder / "report.html").unlink()
@@ -70,13 +78,25 @@ def test_repeating_a_finished_run_prints_its_summary_and_writes_nothing(finished
     assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
 
 
-@pytest.mark.parametrize(("stock_accuracy", "shipped"), [(2.0, "stock"), (0.0, "searched")])
-def test_the_better_network_on_validation_is_shipped(finished, photos, tmp_path, stock_accuracy, shipped):
+@pytest.mark.parametrize(
+    ("mistakes", "shipped", "other"), [(1, "searched", "stock"), (99, "stock", "searched")]
+)
+def test_the_stock_network_is_shipped_only_if_clearly_better(
+    finished, photos, tmp_path, mistakes, shipped, other
+):
     run = Run(shutil.copytree(finished.folder, tmp_path / "run"))
-    run.put({"stock": run.get("stock") | {"validation_accuracy": stock_accuracy}, "outcome": None})
+    labels = reopen(survey(photos), run)[1].labels[np.array(run.get("division")["splits"]) == VALIDATION]
+    for role, wrong in ("searched", mistakes), ("stock", 0):
+        record = run.get(role)
+        record["validation"]["predictions"] = ((labels + (np.arange(len(labels)) < wrong)) % 3).tolist()
+        run.put({role: record, "outcome": None})
     result = nw.search(photos, out=run.folder, **QUICK)
     assert result.shipped == shipped and nw.load(result).architecture.cost().madds == result[shipped]["madds"]
     assert ("You got the stock" in result.summary()) == (shipped == "stock")
+    assert {path.stem: path.stat().st_size for path in run.folder.glob("*.onnx")} == {
+        "model": result[shipped]["file_bytes"],
+        other: result[other]["file_bytes"],
+    }
 
 
 def test_test_labels_change_neither_the_network_nor_its_weights(tmp_path):
@@ -104,6 +124,7 @@ def test_a_later_budget_reuses_the_parent_and_gets_a_control_and_int8(finished, 
     assert len(read_trials(tmp_path / "control.db")) == 3
     for role in "searched", "control":
         assert result[role]["madds"] <= 1_500_000 and result[role]["params"] <= 300_000
+    assert "No stock network fits" in " ".join(result.summary().split())
     assert result.stock is None and result.int8["file_bytes"] < result.file_bytes
     with pytest.raises(nw.NetwrightError, match="has --seed 0"):
         nw.search(photos, out=tmp_path / "other", reuse=finished.folder, seed=1, **options)
@@ -133,8 +154,26 @@ def test_a_latency_limit_from_another_devices_profile_is_kept(finished, photos, 
     profile.save(tmp_path / "board.json")
     limit = 0.7 * profile.predict(read_architecture(finished.folder))
     limits = {"max_madds": None, "max_latency": limit, "latency_profile": tmp_path / "board.json"}
-    result = nw.search(photos, out=tmp_path / "run", reuse=finished.folder, **QUICK | limits)
+    result = nw.search(photos, out=tmp_path / "run", reuse=finished.folder, int8=True, **QUICK | limits)
     assert result.latency_ms == profile.predict(read_architecture(result.folder)) <= limit
+    assert result.int8["latency_ms"] is None and "time the int8 file" in " ".join(result.summary().split())
+
+
+def test_a_latency_limit_is_timed_here_and_the_better_of_two_stock_networks_is_chosen(
+    finished, photos, tmp_path, monkeypatch
+):
+    """The profile is made up and the limit is generous, but each network is timed for real."""
+    profile = LatencyProfile("this machine", 1, (1e-6,) * len(Workload._fields), 120, 0.05)
+    monkeypatch.setattr("netwright.pipeline.execute.measure_profile", lambda: profile)
+    options = QUICK | {"max_madds": "7.5M", "max_latency": "500ms", "evaluations": 2, "epochs": 1}
+    result = nw.search(photos, out=tmp_path, reuse=finished.folder, **options)
+    run = Run(tmp_path)
+    losses = {name: run.get(f"trial/mobilenetv3-{name.lower()}") for name in ("Small", "Large")}
+    assert result.stock["name"] == f"MobileNetV3-{min(losses, key=losses.get)}"
+    for role in "searched", "stock":
+        shape = from_document(run.get(role)["architecture"])
+        assert result[role]["latency_ms"] == run.get(f"latency/{digest(shape)}") != profile.predict(shape)
+        assert 0 < result[role]["latency_ms"] <= 500
 
 
 def test_a_found_architecture_trains_again_on_other_classes(finished, tmp_path):

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +11,14 @@ import pytest
 import torch
 
 import netwright as nw
-from netwright.data.dataset import open_dataset
+from netwright.data.dataset import survey
+from netwright.data.listing import Reading
 from netwright.export.runtime import Classifier, to_input
+from netwright.pipeline.evaluation import evaluate_model
+from netwright.pipeline.intake import reopen
 from netwright.pipeline.reporting import rebuild_report
 from netwright.pipeline.result import Result
+from netwright.pipeline.run import Run
 from netwright.studies import read_trials
 
 WIRED = {"method": "renas", "max_madds": "60k", "epochs": 60}
@@ -36,7 +42,10 @@ def test_a_finished_run_loads_predicts_and_is_known_as_finished(stored):
     folder, data = stored / "wired", write_data(stored / "colours.npz")
     before = json.loads((folder / "result.json").read_text())
     assert dict(nw.search(data, out=folder, **WIRED)) == before
-    dataset, classifier = open_dataset(data), Classifier(folder)
+    assert Run(folder).get("format") == 1
+    dataset, classifier = reopen(survey(data), Run(folder))[1], Classifier(folder)
+    scores, _ = evaluate_model(folder, data, Reading())
+    assert (scores["images"], scores["left_out"]) == (28, 62)
     images = dataset.prepared(dataset.test, classifier.size, classifier.crop_fraction)
     probabilities = classifier.probabilities(images)
     assert (probabilities.argmax(1) == dataset.labels[dataset.test]).mean() == before["test_accuracy"]
@@ -51,6 +60,25 @@ def test_a_run_that_was_stopped_before_its_outputs_finishes(stored):
         (folder / name).unlink()
     nw.search(write_data(stored / "colours.npz"), out=folder, **WIRED)
     assert (folder / "model.safetensors").read_bytes() == weights
+
+
+def test_adding_int8_keeps_a_finished_runs_results(stored):
+    folder = stored / "wired"
+    before = json.loads((folder / "result.json").read_text())
+    result = nw.search(write_data(stored / "colours.npz"), out=folder, int8=True, **WIRED)
+    assert dict(result) == before | {"int8": result.int8} and result.int8["test_accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("unfinished", [["outcome"], ["outcome", "searched"]])
+def test_an_unfinished_run_keeps_its_splits_framing_and_objective(stored, unfinished):
+    run, data = Run(stored / "wired"), write_data(stored / "colours.npz")
+    labels = run.get("outcome")["labels"]
+    with closing(sqlite3.connect(run.database)) as connection, connection:
+        connection.executemany("DELETE FROM facts WHERE name = ?", zip(unfinished))
+    result = nw.search(data, out=run.folder, **WIRED)
+    assert run.get("outcome")["labels"] == labels and run.get("views") == ["mirror"]
+    assert (result.objective, result.trained_on_validation) == ("accuracy", False)
+    assert Classifier(run.folder).crop_fraction == 1 and result.test_accuracy > 0.9
 
 
 def test_a_carving_runs_trials_and_report_open(stored):

@@ -74,7 +74,7 @@ def test_the_search_finds_the_link_that_a_task_needs(planted, tmp_path, monkeypa
     readers = Counter(link[1] for link in result.architecture.dags[0].links)
     assert readers[planted] >= 3
     assert result.network.dags[0].gamma[4:, :4].abs().sum(0).argmax() == planted
-    assert accuracy(predict(result.network, data, 1), data.labels) > 0.8  # guessing gets 0.67
+    assert accuracy(predict(result.network, data, 1), data) > 0.8  # guessing gets 0.67
 
 
 def small_plan(max_madds):

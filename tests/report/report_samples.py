@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from netwright.report import content as parts
+from netwright.report import thresholds
 from netwright.spaces.carved import CarvedSpace
 from netwright.spaces.parents import LARGE, SMALL
 
@@ -79,6 +80,15 @@ def finished_search(classes, images=550):
             )
             for row in parts.most_confident_mistakes(labels, predictions, generator.random(images))
         ],
+        test_groups=np.arange(images) // 2,
+        groups=[parts.Group(9, [(f"photos/{name}/1.jpg", picture) for name in classes[:6]])],
+        alarms=[
+            each
+            for label in range(min(len(classes), thresholds.MOST_CLASSES))
+            for each in thresholds.alarms(label, *generator.random((3, 30)))
+        ],
+        abstentions=thresholds.abstentions(generator.uniform(0.3, 0.98, images), labels == predictions),
+        pretrained=True,
         int8=parts.Int8(0.92, 900_000, 0.9),
         limits=parts.Limits(madds=32_000_000),
         latency_note="1 thread of a test CPU",

@@ -17,7 +17,7 @@ from sklearn.metrics import confusion_matrix, recall_score
 from netwright.report.charts import front
 from netwright.report.classes import class_rows, confusion
 from netwright.report.content import Candidate, ReportContent, Search, most_confident_mistakes
-from netwright.report.page import write_report
+from netwright.report.page import render
 
 RUN = finished_search(["daisy", "roses", "tulips"], images=60)
 LABELS = st.lists(st.tuples(st.integers(0, 29), st.integers(0, 29)), min_size=1, max_size=80)
@@ -35,7 +35,7 @@ PROBE = """<script>onload = () => {
 
 
 def page(content, folder):
-    write_report(content, folder / "report.html")
+    (folder / "report.html").write_bytes(render(content))
     return (folder / "report.html").read_text(encoding="utf-8")
 
 
@@ -45,7 +45,10 @@ def sections(text):
 
 def test_a_finished_search_has_every_section_in_order_and_needs_no_other_file(tmp_path):
     text = page(RUN, tmp_path)
-    assert sections(text) == "verdict cost progress surrogate network training classes data use repeat"
+    assert (
+        sections(text)
+        == "verdict cost progress surrogate network training classes thresholds data use repeat"
+    )
     addresses = re.findall(r'(?:src|href)="([^"]*)', text)
     assert addresses and all(address.startswith("data:image/") for address in addresses)
     assert "<script" not in text and "url(" not in text
@@ -65,8 +68,11 @@ def test_a_finished_search_has_every_section_in_order_and_needs_no_other_file(tm
             ReportContent("data", searched=replace(RUN.searched, test_predictions=None, latency_ms=None)),
             "verdict network training",
         ),
-        (replace(RUN, search=None, stock=None), "verdict network training classes data use repeat"),
-        (finished_renas(["a", "b"]), "verdict network training classes data use repeat"),
+        (
+            replace(RUN, search=None, stock=None),
+            "verdict network training classes thresholds data use repeat",
+        ),
+        (finished_renas(["a", "b"]), "verdict network training classes thresholds data use repeat"),
     ],
     ids=["nothing yet", "only failures", "one candidate", "in training", "train", "renas"],
 )

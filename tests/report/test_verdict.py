@@ -2,15 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
 
-from netwright.report.content import Candidate, Network, ReportContent, Search
-from netwright.report.verdict import accuracy_interval, compare_with_control, paired_interval, verdict
-
-
-def outcomes(wins, losses, count):
-    places = np.arange(count)
-    return (places < wins) | (places >= wins + losses), places >= wins
+from netwright.report.content import Candidate, Int8, Limits, Network, ReportContent, Search
+from netwright.report.verdict import compare_with_control, verdict
 
 
 def search(scores, control):
@@ -19,41 +13,17 @@ def search(scores, control):
 
 
 def run(wins, losses, shipped):
-    searched, stock = (np.where(right, 0, 1) for right in outcomes(wins, losses, 200))
+    places, labels = np.arange(200), np.arange(200) % 2
+    rights = (places < wins) | (places >= wins + losses), places >= wins
+    searched, stock = (np.where(right, labels, 1 - labels) for right in rights)
     return ReportContent(
         "data",
         ("a", "b"),
         shipped,
         Network("searched", 15_000_000, 1000, 96, test_predictions=searched),
         Network("MobileNetV3-Small", 30_000_000, 1000, 160, test_predictions=stock),
-        test_labels=np.zeros(200, int),
+        test_labels=labels,
     )
-
-
-@pytest.mark.parametrize("count", [10, 30, 100])
-def test_the_paired_interval_covers_the_truth_in_small_samples(count):
-    tables = np.array([(w, x, count - w - x) for w in range(count + 1) for x in range(count + 1 - w)])
-    intervals = [paired_interval(*outcomes(wins, losses, count)) for wins, losses, _ in tables]
-    low, high = np.array([(each.low, each.high) for each in intervals]).T
-    for win, loss in [(0.01, 0.01), (0.05, 0.05), (0.05, 0.01), (0.1, 0.02), (0.2, 0.2), (0.3, 0.1)]:
-        chances = stats.multinomial.pmf(tables, count, [win, loss, 1 - win - loss])
-        assert chances[(low <= win - loss) & (win - loss <= high)].sum() > 0.93
-
-
-def test_a_few_one_sided_images_prove_nothing():
-    # The exact sign test agrees: p = 0.0625 for five, and 0.031 for six.
-    assert paired_interval(*outcomes(5, 0, 500)).outcome == "no evidence"
-    assert paired_interval(*outcomes(6, 0, 500)).outcome == "gain"
-    assert paired_interval(*outcomes(0, 6, 500)).outcome == "loss"
-    alike = paired_interval(*outcomes(0, 0, 20))
-    assert alike.low < -0.1 and alike.high > 0.1
-
-
-@pytest.mark.parametrize(("right", "count"), [(0, 5), (5, 5), (37, 40), (500, 550)])
-def test_the_accuracy_interval_is_wilsons(right, count):
-    ours = accuracy_interval(np.arange(count) < right)
-    expected = stats.binomtest(right, count).proportion_ci(method="wilson")
-    assert (ours.low, ours.high) == pytest.approx(tuple(expected), abs=1e-6)
 
 
 def test_on_noise_a_search_does_not_beat_its_control():
@@ -76,21 +46,45 @@ def test_ties_failures_and_a_longer_search_give_no_advantage():
 
 
 @pytest.mark.parametrize(
-    ("wins", "losses", "shipped", "headline", "phrase"),
+    ("wins", "losses", "shipped", "phrases"),
     [
-        (20, 2, "searched", "searched network beats", "9.0 points ahead"),
-        (6, 4, "searched", "No evidence of a gain", "50% fewer multiply-adds"),
-        (3, 3, "stock", "No evidence of a gain", "You got the stock MobileNetV3-Small"),
-        (2, 20, "searched", "stock network beats", "The searched network is the one delivered"),
+        (20, 2, "searched", ["searched network beats", "9.0 points ahead"]),
+        (6, 4, "searched", ["no evidence of a gain", "50% fewer multiply-adds"]),
+        (3, 3, "stock", ["no evidence of a gain", "You got the stock MobileNetV3-Small"]),
+        (2, 20, "searched", ["stock network beats", "The searched network is the one delivered"]),
     ],
 )
-def test_the_verdict_follows_the_interval(wins, losses, shipped, headline, phrase):
-    said = verdict(run(wins, losses, shipped))
-    assert headline in said.headline
-    assert phrase in " ".join(said.sentences)
+def test_the_verdict_follows_the_interval(wins, losses, shipped, phrases):
+    said = " ".join(verdict(run(wins, losses, shipped)).sentences)
+    assert all(phrase in said for phrase in phrases)
 
 
 def test_the_verdict_reports_the_shipped_network_and_only_once_there_is_one():
     assert "90.0% of 200" in verdict(run(20, 2, "stock")).sentences[0]
-    assert verdict(replace(run(20, 2, "searched"), stock=None)).headline == "Your model is 99.0% accurate"
+    alone = verdict(replace(run(20, 2, "searched"), stock=None, no_stock="None fits."))
+    assert alone.headline == "Your model has 99.0% accuracy and 99.0% mean recall"
+    assert "None fits." in alone.sentences
     assert verdict(run(20, 2, None)).headline == "This run has not finished"
+
+
+@pytest.mark.parametrize("balanced", [False, True])
+def test_a_model_no_better_than_the_baseline_is_called_so_first(balanced):
+    network = Network("searched", 1000, 1000, 32, test_predictions=np.zeros(100, int))
+    labels = np.arange(100) // 95
+    content = ReportContent("data", ("good", "bad"), "searched", network, None, labels, balanced=balanced)
+    assert 'no better than always answering "good"' in verdict(content).headline
+
+
+def test_test_images_that_are_like_training_images_are_named_beside_the_accuracy():
+    said = verdict(replace(run(0, 20, "searched"), familiar=list(range(40, 200))))
+    assert (
+        "160 of the test images" in said.sentences[1]
+        and "other 40, the accuracy is 50.0%" in said.sentences[1]
+    )
+
+
+@pytest.mark.parametrize(("latency", "phrase"), [(2.5, "breaks the limit of 2 ms"), (None, "on the device")])
+def test_an_int8_file_that_may_break_the_latency_limit_is_remarked(latency, phrase):
+    content = replace(run(20, 2, "searched"), limits=Limits(latency_ms=2))
+    assert phrase in verdict(replace(content, int8=Int8(0.9, 1, latency))).sentences[-1]
+    assert "int8" not in verdict(replace(content, int8=Int8(0.9, 1, 1.9))).sentences[-1]

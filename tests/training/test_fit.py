@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -13,8 +15,8 @@ from netwright.training import fit as fitting
 from netwright.training.batches import Augmentation, Images
 from netwright.training.distil import Distillation, Teacher
 from netwright.training.fit import Objective, accuracy, fit, predict
-from netwright.training.mirror import mirroring_is_harmless
 from netwright.training.recipe import Recipe
+from netwright.training.symmetry import VIEWS, harmless_views
 
 TINY = MobileArchitecture(24, 3, 8, ((Block(16, 24, 5, 2, 8),), (Block(16, 32, 3, 2),)), head=32, hidden=0)
 STILL = Augmentation(smallest_area=1, stretch=0)
@@ -100,11 +102,11 @@ def test_a_student_learns_from_its_teacher_where_the_labels_say_nothing(trained)
     train(student, Recipe(12, 1e-3), mislabelled)
     objective = Distillation(Teacher(folded(trained[0]), 24, mislabelled, mislabelled), student)
     train(student, Recipe(30, 1e-2, augmentation=Augmentation(0.8)), mislabelled, objective=objective)
-    assert accuracy(predict(student, UNSEEN, 24), UNSEEN.labels) > 0.8
+    assert accuracy(predict(student, UNSEEN, 24), UNSEEN) > 0.8
 
 
-def test_mirroring_is_allowed_only_where_it_does_no_harm(trained):
-    assert mirroring_is_harmless(trained[0], UNSEEN, 24)
+def test_mirroring_flipping_and_turning_are_allowed_only_where_they_do_no_harm(trained):
+    assert harmless_views(trained[0], UNSEEN, 24, ["mirror", "flip"]) == ["mirror", "flip"]
     generator, labels = np.random.default_rng(0), np.arange(96) % 2
     slope = np.indices((24, 24)).sum(0) % 6 < 3
     pixels = np.stack([slope[:, ::-1] if label else slope for label in labels])[..., None] * 150
@@ -113,19 +115,48 @@ def test_mirroring_is_allowed_only_where_it_does_no_harm(trained):
         build(TINY),
     )
     train(model, Recipe(15, 1e-2), slopes)
-    assert not mirroring_is_harmless(model, slopes, 24)
+    assert harmless_views(model, slopes, 24, VIEWS) == []
 
 
 def test_augmentation_does_only_what_it_is_told():
     positions = torch.arange(16)
     plain = next(TRAIN.centred(40, 16)) / 255
     torch.testing.assert_close(TRAIN.batch(positions, 40, STILL, 0).images(), plain, atol=1e-4, rtol=0)
-    mirrored = TRAIN.batch(positions, 40, Augmentation(1, 0, mirror=True), 0).images()
+    mirrored = TRAIN.batch(positions, 40, replace(STILL, mirror=True), 0).images()
     same, flipped = ((mirrored - each).abs().amax((1, 2, 3)) < 1e-4 for each in (plain, plain.flip(-1)))
     assert same.any() and flipped.any() and (same ^ flipped).all()
-    cut = TRAIN.batch(positions, 40, Augmentation(1, 0, cutout=0.5), 0).images()
+    cut = TRAIN.batch(positions, 40, replace(STILL, cutout=0.5), 0).images()
     changed = ((cut - plain).abs().amax(1) > 1e-4).float().mean((1, 2))
     assert (changed > 0.05).all() and (changed <= 0.25).all()
+
+
+@pytest.mark.parametrize(
+    ("views", "count"), [(["flip"], 2), (["turn"], 4), (["mirror", "flip"], 4), (["mirror", "turn"], 8)]
+)
+def test_flips_and_turns_give_each_of_their_orientations_and_no_other(views, count):
+    plain = next(TRAIN.centred(40, 1))[0] / 255
+    orientations = torch.stack(
+        [each.rot90(turns, (1, 2)) for each in (plain, plain.flip(2)) for turns in range(4)]
+    )
+    shown = TRAIN.batch(
+        torch.zeros(80, dtype=int), 40, replace(STILL, **dict.fromkeys(views, True)), 0
+    ).images()
+    distances, which = (shown[:, None] - orientations).abs().amax((2, 3, 4)).min(1)
+    assert distances.max() < 1e-4 and len(which.unique()) == count
+    assert views != ["turn"] or which.max() < 4
+
+
+def test_balanced_images_draw_and_weigh_rare_classes_more():
+    labels = np.repeat([0, 1], [810, 10])
+    plain, balanced = (
+        Images(np.zeros((820, 1, 1, 3), np.uint8), labels, np.arange(820), torch.device("cpu"), 1, each)
+        for each in (False, True)
+    )
+    assert sorted(plain.epoch(0).tolist()) == list(range(820))
+    drawn = balanced.epoch(0).bincount(minlength=820)
+    assert drawn.sum() == 820 and drawn[:810].max() == 1 and set(drawn[810:].tolist()) == {20, 21}
+    always_first = torch.tensor([1.0, 0]).repeat(820, 1)
+    assert [accuracy(always_first, each) for each in (plain, balanced)] == pytest.approx([810 / 820, 0.5])
 
 
 def test_centred_images_are_what_deployment_prepares():

@@ -75,7 +75,6 @@ def _exported(shape: "WiredArchitecture") -> bytes:
             size=size,
             channels=shape.channels,
             classes=classes,
-            crop_fraction=1,
             samples=samples,
         )
         return path.read_bytes()

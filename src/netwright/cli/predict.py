@@ -1,10 +1,11 @@
 """`netwright predict`: a label and its probability for each image."""
 
+import glob
 import json
+import os
 from contextlib import nullcontext
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,7 +21,9 @@ Model = Annotated[
 
 def predict(
     model: Model,
-    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Image files, or folders of them.")],
+    images: Annotated[
+        list[str], typer.Argument(metavar="IMAGE...", help="Image files, patterns, or folders.")
+    ],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
 ) -> None:
     """Print the likeliest label of each image, with its probability."""
@@ -30,13 +33,16 @@ def predict(
 
     classifier = Classifier(model)
     paths = [path for argument in images for path in _expand(argument)]
-    named, rows = set(images), []
+    # A shell's pattern may also match files that are not images.
+    named = {each for each in images if len(images) == 1 or _should_be_image(each)}
+    rows: list[dict[str, Any]] = []
     bar = progress("Classifying", len(paths)) if len(paths) >= BAR_FROM else nullcontext(lambda count: None)
     with bar as advance:
         for path, outcome in zip(paths, classifier.classify_files(paths), strict=True):
             advance(1)
             if not isinstance(outcome, UnreadableImageError):
-                rows.append({"path": path, **asdict(outcome)})
+                row = {"path": path, "label": outcome.label, "probability": outcome.probability}
+                rows.append(row | {"probabilities": outcome.probabilities} if as_json else row)
             elif path in named:
                 raise UnreadableImageError(outcome.reason, printable(path))
             else:  # one stray file in a folder should not cost the answers for all the others
@@ -47,9 +53,18 @@ def predict(
     print(json.dumps(rows, indent=2) if as_json else "\n".join(lines))
 
 
+def _should_be_image(argument: str) -> bool:
+    from netwright.data.trees import IMAGE_SUFFIXES
+
+    return argument.lower().endswith(IMAGE_SUFFIXES) or not os.path.exists(argument)  # noqa: PTH110
+
+
 def _expand(argument: str) -> list[str]:
-    """A file as it was typed, or the images anywhere under a folder."""
+    """A file as it was typed, the images anywhere under a folder, or the files that match a pattern."""
     folder = Path(argument)
+    if not os.path.exists(argument):  # noqa: PTH110 (a Path raises for * on Windows, whose shells pass it on)
+        matches = sorted(glob.glob(argument, recursive=True))  # noqa: PTH207
+        return [match for match in matches if Path(match).is_file()] or [argument]
     if not folder.is_dir():
         return [argument]
     from netwright.data.folders import image_files

@@ -16,10 +16,11 @@ from netwright.progress import say
 if TYPE_CHECKING:
     from netwright.pipeline.result import Result
 
-LIMITS, SEARCH, TRAINING, MACHINES = (
+LIMITS, SEARCH, TRAINING, DATA, MACHINES = (
     "Limits, all hard; repeat one for several budgets",
     "Search",
     "Training",
+    "Data",
     "Machines",
 )
 INTERRUPTED = 130
@@ -34,7 +35,7 @@ Weights = Annotated[
     Option(
         metavar="SOURCE",
         help="The parent, by default chosen by budget: mobilenetv3-small, mobilenetv3-large, "
-        "efficientnet-b0, or a file. "
+        "efficientnet-b0, or a timm hub name, folder or file. "
         "For henas-paper: mobilenetv3-large, ofa-w1.0, ofa-w1.2, a file, or none.",
         rich_help_panel=TRAINING,
     ),
@@ -48,6 +49,42 @@ Mirror = Annotated[
     Option(
         help="Mirror training images. By default, only if a test finds it harmless.", rich_help_panel=TRAINING
     ),
+]
+Turn = Annotated[
+    bool | None,
+    Option(
+        help="Flip training images vertically and turn them by quarters. By default, only where a test finds "
+        "it harmless.",
+        rich_help_panel=TRAINING,
+    ),
+]
+Crop = Annotated[
+    str | None,
+    Option(
+        metavar="whole|centre",
+        help="What the network sees. By default the whole image, unless the centre is clearly better.",
+        rich_help_panel=TRAINING,
+    ),
+]
+Objective = Annotated[
+    str | None,
+    Option(
+        metavar="recall|accuracy",
+        help="Train and choose for the mean recall over the classes (the default), or for the overall share.",
+        rich_help_panel=TRAINING,
+    ),
+]
+LabelColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column that holds the labels.", rich_help_panel=DATA)
+]
+GroupColumn = Annotated[
+    str | None,
+    Option(
+        metavar="NAME", help="The column that names each image's object or patient.", rich_help_panel=DATA
+    ),
+]
+ImageFolder = Annotated[
+    Path | None, Option(metavar="DIR", help="Where a label file's images are.", rich_help_panel=DATA)
 ]
 Seed = Annotated[int, Option(help="Decides the splits, the search and the training.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.", rich_help_panel=MACHINES)]
@@ -92,6 +129,12 @@ def search(
     weights: Weights = None,
     epochs: Epochs = None,
     mirror: Mirror = None,
+    turn: Turn = None,
+    crop: Crop = None,
+    objective: Objective = None,
+    label_column: LabelColumn = None,
+    group_column: GroupColumn = None,
+    images: ImageFolder = None,
     seed: Seed = Settings.seed,
     device: Device = Settings.device,
     workers: Annotated[
@@ -123,6 +166,12 @@ def train(
     weights: Weights = None,
     epochs: Epochs = None,
     mirror: Mirror = None,
+    turn: Turn = None,
+    crop: Crop = None,
+    objective: Objective = None,
+    label_column: LabelColumn = None,
+    group_column: GroupColumn = None,
+    images: ImageFolder = None,
     seed: Seed = Settings.seed,
     device: Device = Settings.device,
     int8: Int8 = False,

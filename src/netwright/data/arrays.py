@@ -19,7 +19,7 @@ class Part:
     name: str
     split: int
     labels: np.ndarray
-    image: Callable[[int], np.ndarray]  # uint8: grey, channels first or channels last
+    image: Callable[[int], np.ndarray]  # uint8 or uint16: grey, channels first or channels last
 
 
 def list_parts(

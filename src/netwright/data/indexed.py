@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from netwright.data.arrays import Part, list_parts, plain_labels
-from netwright.data.images import UnreadableImageError, full_scale, to_bytes, upright_rgb
+from netwright.data.images import UnreadableImageError, full_scale, to_unsigned, upright_rgb
 from netwright.data.listing import UNSPLIT, Listing
 from netwright.errors import NetwrightError
 from netwright.progress import progress
@@ -52,7 +52,7 @@ def list_indexed(dataset: Indexed) -> Listing:
             labels.append(label)
             advance(1)
     part = Part(
-        "", UNSPLIT, plain_labels(np.array(labels), origin), lambda row: to_bytes(item(row)[0], scale)
+        "", UNSPLIT, plain_labels(np.array(labels), origin), lambda row: to_unsigned(item(row)[0], scale)
     )
     stamp = digest.hexdigest()
     return list_parts(origin, stamp, stamp, [part], _class_names(dataset))
@@ -63,7 +63,8 @@ def _plain(item: Any, name: str) -> tuple[np.ndarray, Any]:
         item = item["image"], item["label"]
     if isinstance(item, tuple | list) and len(item) >= 2:
         image, label = item[:2]
-        pixels = np.array(upright_rgb(image)) if isinstance(image, Image.Image) else _array(image)
+        is_picture = isinstance(image, Image.Image) and not image.mode.startswith("I")
+        pixels = np.array(upright_rgb(image)) if is_picture else _array(image)
         if pixels.ndim in (2, 3) and pixels.size and pixels.dtype.kind in "biuf":
             return pixels, _array(label).tolist()
     raise NetwrightError(

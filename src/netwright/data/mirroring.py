@@ -1,9 +1,10 @@
-"""Whether the class names warn against mirroring the images."""
+"""Whether the class names warn against mirroring or turning the images."""
 
 import re
 from collections.abc import Sequence
 
-OPPOSITES = (
+# Mirroring swaps these, and turning can.
+SIDES = (
     {"left", "right"},
     {"east", "west"},
     {"clockwise", "counterclockwise"},
@@ -12,6 +13,17 @@ OPPOSITES = (
     {"links", "rechts"},
     {"gauche", "droite"},
     {"izquierda", "derecha"},
+    {"mirrored"},
+)
+ORIENTATIONS = (
+    {"up", "down"},
+    {"top", "bottom"},
+    {"upper", "lower"},
+    {"north", "south"},
+    {"horizontal", "vertical"},
+    {"longitudinal", "transverse"},
+    {"portrait", "landscape"},
+    *({word} for word in ("upright", "upside", "inverted", "rotated", "flipped")),
 )
 NUMERALS = {"zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"}
 WRITING = {"digit", "letter", "char", "character", "upper", "lower"}
@@ -22,11 +34,19 @@ def names_allow_mirroring(classes: Sequence[str]) -> bool:
 
     Numbered classes count as digits: their names cannot show that they are anything else.
     """
+    return _names_allow(classes, SIDES)
+
+
+def names_allow_turning(classes: Sequence[str]) -> bool:
+    return _names_allow(classes, SIDES + ORIENTATIONS)
+
+
+def _names_allow(classes: Sequence[str], warnings: Sequence[set[str]]) -> bool:
     spaced = (re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in classes)
     words = [re.findall(r"[^\W\d_]+|\d+", name) for name in spaced]
     vocabulary = {word for name in words for word in name}
     written = sum(map(_is_writing, words))
-    return written < 2 and "mirrored" not in vocabulary and not any(pair <= vocabulary for pair in OPPOSITES)
+    return written < 2 and not any(each <= vocabulary for each in warnings)
 
 
 def _is_writing(words: list[str]) -> bool:

@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 
 from netwright.data.arrays import Part, list_parts, plain_labels
 from netwright.data.cache import Index, Pieces, cached, require_room, stamp_files
-from netwright.data.images import UnreadableImageError, full_scale, to_bytes
+from netwright.data.images import UnreadableImageError, full_scale, to_unsigned
 from netwright.data.listing import SPLIT_WORDS, TEST, TRAIN, UNSPLIT, VALIDATION, Listing, Skipped, some
 from netwright.data.trees import ARCHIVE_ERRORS, damaged, open_zip
 from netwright.errors import NetwrightError
@@ -86,7 +86,7 @@ def _part(
     length = math.prod(shape) * dtype.itemsize
 
     def image(row: int) -> np.ndarray:
-        return to_bytes(np.frombuffer(pieces.read(row * length, length), dtype).reshape(shape), scale)
+        return to_unsigned(np.frombuffer(pieces.read(row * length, length), dtype).reshape(shape), scale)
 
     return Part(f"/{key[:-4]}", split, labels, image)
 

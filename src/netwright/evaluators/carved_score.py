@@ -17,7 +17,8 @@ from netwright.networks.regression import refit
 from netwright.spaces.mobile import MobileArchitecture
 from netwright.training.batches import Images, to_unit
 from netwright.training.distil import FEATURE_WEIGHT, feature_variance
-from netwright.training.fit import accuracy
+from netwright.training.fit import accuracy, mean_and_error
+from netwright.training.hardware import usable_type
 
 SCORE_NAME = "Negative loss, carved"
 LABEL_SHARE = 0.5  # the rest of the target is the parent's answer, which is less noisy than a label
@@ -53,15 +54,15 @@ class CarvedScore:
         dtype: torch.dtype,
         device: torch.device,
     ) -> None:
-        parent = copy.deepcopy(parent).to(dtype)
+        parent = copy.deepcopy(parent).to(usable_type(dtype, device))
         channels_last(parent, device)
         self.decode, validation, calibration = decode, validation.to(device), calibration.to(device)
         whole = Runner(parent, parent.architecture.resolution, {}, Memo())
         self.taught, answers = _outputs(whole, calibration.split(ROUND))
         self.carver = Carver(parent, calibration, answers)
-        self.rounds, self.labels = validation.split(ROUND), validation.labels
+        self.rounds, self.validation = validation.split(ROUND), validation
         self.wanted, answers = _outputs(whole, self.rounds)
-        labels = functional.one_hot(self.labels, parent.architecture.classes).float()
+        labels = functional.one_hot(validation.labels, parent.architecture.classes).float()
         self.targets = torch.lerp(answers.softmax(1), labels, LABEL_SHARE)
         self.parent_losses = functional.cross_entropy(answers, self.targets, reduction="none")
 
@@ -70,7 +71,7 @@ class CarvedScore:
         """Scoring stops, with a mark, once the candidate clearly cannot reach `candidate[BAR]`."""
         model, own = self.carver.carve(self.decode(candidate))
         adapter, variance = refit(own, self.taught, None), feature_variance(self.taught)
-        rounds, total = [], len(self.labels)
+        rounds, total, weights = [], len(self.validation), self.validation.weights
         for images, wanted in zip(self.rounds, self.wanted.split(ROUND), strict=True):
             features, answers = _outputs(self.carver.runner(model), [images])
             missed = (functional.linear(features, *adapter) - wanted).square().mean(1) / variance
@@ -80,9 +81,9 @@ class CarvedScore:
             # Hard images are hard for the parent too, so the excess over its loss is what varies least.
             losses = functional.cross_entropy(answers, self.targets[:seen], reduction="none")
             excess = losses - self.parent_losses[:seen] + FEATURE_WEIGHT * missed
-            score = -float(self.parent_losses.mean() + excess.mean())
-            error = float(excess.std(correction=0)) * math.sqrt(1 / seen - 1 / total)
-            if score + DOUBT * error < candidate.get(BAR, -math.inf):
+            mean, error = mean_and_error(excess, weights[:seen])
+            score = -float(weights @ self.parent_losses) - mean
+            if score + DOUBT * error * math.sqrt(1 - seen / total) < candidate.get(BAR, -math.inf):
                 break
-        info = {"accuracy": accuracy(answers, self.labels[:seen])}
+        info = {"accuracy": accuracy(answers, self.validation)}
         return score, info | ({"partial": seen / total} if seen < total else {})

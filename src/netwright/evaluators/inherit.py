@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from netwright.networks.calibrate import calibrate
 from netwright.networks.chunks import run_network
@@ -14,7 +13,8 @@ from netwright.networks.mobile import MobileNet, fold_in_place
 from netwright.networks.supernet import Subnets, Supernet
 from netwright.spaces.mobile import MobileArchitecture
 from netwright.training.batches import Augmentation, Images, to_unit
-from netwright.training.fit import accuracy, fit
+from netwright.training.fit import accuracy, fit, log_losses
+from netwright.training.hardware import usable_type
 from netwright.training.recipe import Recipe
 
 BATCH = 100  # as in Once-for-All's tutorial; a batch's own statistics normalise it during re-estimation
@@ -58,7 +58,8 @@ class InheritedScore:
         dtype: torch.dtype,
         device: torch.device,
     ) -> None:
-        self.subnets, self.supernet, self.dtype = subnets, copy.deepcopy(supernet).to(device), dtype
+        self.subnets, self.supernet = subnets, copy.deepcopy(supernet).to(device)
+        self.dtype = usable_type(dtype, device)
         self.calibration, self.validation = calibration.to(device), validation.to(device)
         self.tuning = tuning and tuning._replace(train=tuning.train.to(device))
 
@@ -71,8 +72,8 @@ class InheritedScore:
         return run_network(model.to(self.dtype), _batches(model, self.validation, self.dtype))[1]
 
     def __call__(self, candidate: Mapping[str, Any]) -> tuple[float, dict[str, Any]]:
-        answers, labels = self.answers(self.subnets.decode(candidate)), self.validation.labels
+        answers, images = self.answers(self.subnets.decode(candidate)), self.validation
         if not answers.isfinite().all():  # they would still have a largest entry, and so an accuracy
             raise FloatingPointError("The subnet's outputs are not finite.")
-        score = accuracy(answers, labels)
-        return score, {"accuracy": score, "log_loss": float(functional.cross_entropy(answers, labels))}
+        score = accuracy(answers, images)
+        return score, {"accuracy": score, "log_loss": float(images.weights @ log_losses(answers, images))}

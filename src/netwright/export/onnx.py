@@ -23,6 +23,10 @@ TRACED_BATCH = 2
 CHECKED_BATCHES = (1, 3)  # neither is the traced one, so a batch size baked into the graph shows
 
 
+class ExportError(NetwrightError):
+    """One network's file does not compute what the network does."""
+
+
 def export_onnx(
     model: torch.nn.Module,
     path: Path,
@@ -30,8 +34,9 @@ def export_onnx(
     size: int,
     channels: int,
     classes: Sequence[str],
-    crop_fraction: float,
     samples: torch.Tensor | np.ndarray,
+    crop_fraction: float | None = None,
+    levels: tuple[float, float] | None = None,
 ) -> float:
     """Write `model` to `path`, and return how far its logits are from torch's on `samples`.
 
@@ -39,8 +44,8 @@ def export_onnx(
     """
     model = copy.deepcopy(model).to("cpu", torch.float32).eval()
     graph = _trace(model, torch.zeros(TRACED_BATCH, channels, size, size))
-    metadata = {"labels": json.dumps(list(classes)), "size": str(size), "crop_fraction": str(crop_fraction)}
-    onnx.helper.set_model_props(graph, metadata)
+    facts = {"labels": list(classes), "size": size, "crop_fraction": crop_fraction, "pixel_range": levels}
+    onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in facts.items() if value})
     content = graph.SerializeToString()
     difference = _check(content, model, torch.as_tensor(samples).to("cpu", torch.float32), len(classes))
     write_bytes(path, content)
@@ -87,13 +92,13 @@ def _check(content: bytes, model: torch.nn.Module, samples: torch.Tensor, classe
             expected = model(images).numpy()
         (logits,) = session.run(None, {INPUT_NAME: images.numpy()})
         if logits.shape != (batch, classes):
-            raise NetwrightError(
+            raise ExportError(
                 f"The exported model gives logits of shape {logits.shape} for {batch} images and "
                 f"{classes} classes, so it was not written: the network must give one row for each image."
             )
         difference = float(np.abs(logits - expected).max())
         if not difference <= TOLERANCE * max(1.0, np.abs(expected).max()):  # NaN fails too
-            raise NetwrightError(
+            raise ExportError(
                 f"The exported model differs from the trained one by {difference:.2g}, so it was not "
                 "written: check that training did not diverge, and that torch and onnxruntime are current."
             )

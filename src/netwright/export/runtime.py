@@ -5,14 +5,14 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
-from netwright.data.images import File, UnreadableImageError, load_prepared
+from netwright.data.images import File, Levels, UnreadableImageError, load_prepared
 from netwright.errors import NetwrightError
 from netwright.export.session import INPUT_NAME, MODEL_FILE, open_session
 
@@ -32,6 +32,7 @@ class Predictions:
     classes: np.ndarray
     probabilities: np.ndarray
     leaders: np.ndarray  # the indices of its five likeliest labels, if there are more than five
+    watched: np.ndarray  # its probabilities of the labels that were asked for
 
     def top5_accuracy(self, labels: np.ndarray) -> float | None:
         """None where there are so few classes that it would always be 1."""
@@ -42,6 +43,7 @@ class Predictions:
 class Prediction:
     label: str
     probability: float
+    probabilities: dict[str, float] = field(repr=False)  # of every label
 
 
 def to_input(images: np.ndarray) -> np.ndarray:
@@ -53,23 +55,25 @@ class Classifier:
     """The model of a finished run, given its folder or an ONNX file from it."""
 
     def __init__(self, source: str | os.PathLike[str]) -> None:
-        path = _model_path(Path(source).expanduser())
+        self.path = path = _model_path(Path(source).expanduser())
         try:
             # Threads take a batch each: small networks scale better that way than within an operator.
             self._session = open_session(path.read_bytes())
             metadata = self._session.get_modelmeta().custom_metadata_map
             self.labels: tuple[str, ...] = tuple(json.loads(metadata["labels"]))
             self.size = int(metadata["size"])
-            self.crop_fraction = float(metadata["crop_fraction"])
+            self.crop_fraction: float | None = json.loads(metadata.get("crop_fraction", "null"))
+            self.levels: Levels | None = tuple(json.loads(metadata.get("pixel_range", "[]"))) or None
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise NetwrightError(
                 f"{path} is unreadable or not a model that Netwright exported: "
-                f"give a run's folder, or a whole copy of its {MODEL_FILE}."
+                f"give a run's folder, or a whole copy of its {MODEL_FILE}, which repeating "
+                "the run's command restores."
             ) from error
         self.channels: int = self._session.get_inputs()[0].shape[1]
 
     def probabilities(self, images: np.ndarray) -> np.ndarray:
-        """Images × labels, for uint8 images (count, size, size, channels) that are already cropped."""
+        """Images × labels, for uint8 images (count, size, size, channels) that are already resized."""
         return _softmax(self._logits(images))
 
     def _logits(self, images: np.ndarray) -> np.ndarray:
@@ -89,17 +93,21 @@ class Classifier:
         dataset: "Labelled",
         indices: Sequence[int] | np.ndarray,
         advance: Callable[[int], None] = lambda count: None,
+        watched: Sequence[int] = (),
     ) -> Predictions:
         """Read from the original files, so that anyone with those and the model gets the same answers."""
         classes, probabilities = np.empty(len(indices), np.int64), np.empty(len(indices), np.float32)
         leaders = np.empty((len(indices), LEADERS if len(self.labels) > LEADERS else 0), np.int64)
+        columns = np.empty((len(indices), len(watched)), np.float32)
         for start in range(0, len(indices), CHUNK):
             rows = slice(start, start + CHUNK)
             chunk = self._logits(dataset.prepared(indices[rows], self.size, self.crop_fraction))
-            classes[rows], probabilities[rows] = chunk.argmax(axis=1), _softmax(chunk).max(axis=1)
+            shares = _softmax(chunk)
+            classes[rows], probabilities[rows] = chunk.argmax(axis=1), shares.max(axis=1)
+            columns[rows] = shares[:, list(watched)]
             leaders[rows] = np.argsort(-chunk, axis=1, kind="stable")[:, : leaders.shape[1]]
             advance(len(chunk))
-        return Predictions(classes, probabilities, leaders)
+        return Predictions(classes, probabilities, leaders, columns)
 
     def classify_files(self, files: Sequence[File]) -> Iterator[Prediction | UnreadableImageError]:
         """One outcome for each file, in order. A damaged file does not stop the others."""
@@ -114,11 +122,12 @@ class Classifier:
                     yield each
                 else:
                     row = next(rows)
-                    yield Prediction(self.labels[row.argmax()], float(row.max()))
+                    every = dict(zip(self.labels, row.tolist(), strict=True))
+                    yield Prediction(self.labels[row.argmax()], float(row.max()), every)
 
     def _load(self, file: File) -> np.ndarray | UnreadableImageError:
         try:
-            return load_prepared(file, self.size, self.crop_fraction)
+            return load_prepared(file, self.size, self.crop_fraction, self.levels)
         except UnreadableImageError as error:
             return error
 

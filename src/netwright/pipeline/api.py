@@ -47,6 +47,12 @@ def search(
     ray: str | None = None,
     reuse: PathLike | None = None,
     mirror: bool | None = None,
+    turn: bool | None = None,
+    crop: str | None = None,
+    objective: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    images: PathLike | None = None,
     control: bool = False,
     int8: bool = False,
     options: Mapping[str, Any] | None = None,
@@ -73,6 +79,12 @@ def search(
         ray=ray,
         reuse=None if reuse is None else _path(reuse),
         mirror=mirror,
+        turn=turn,
+        crop=crop,
+        objective=objective,
+        label_column=label_column,
+        group_column=group_column,
+        images=None if images is None else _path(images),
         control=control,
         int8=int8,
         options=dict(options or {}),
@@ -112,6 +124,12 @@ def train(
     seed: int = Settings.seed,
     device: str = Settings.device,
     mirror: bool | None = None,
+    turn: bool | None = None,
+    crop: str | None = None,
+    objective: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    images: PathLike | None = None,
     int8: bool = False,
 ) -> Result:
     """Train and export a given architecture: a file, a run's folder, or the mapping in such a file."""
@@ -130,6 +148,12 @@ def train(
         seed=seed,
         device=str(device),
         mirror=mirror,
+        turn=turn,
+        crop=crop,
+        objective=objective,
+        label_column=label_column,
+        group_column=group_column,
+        images=None if images is None else _path(images),
         int8=int8,
     )
     return _run(data, out, settings)
@@ -138,19 +162,15 @@ def train(
 def load(folder: PathLike) -> "nn.Module":
     """A finished run's network in evaluation mode: float NCHW images in 0..1 in, logits out.
 
-    `model.classes` names the logits, and `model.architecture.resolution` is the images' side.
+    `model.classes` names the logits, and `model.architecture.resolution` is the images' side. The images
+    must be framed as for the run's ONNX file.
     """
-    from netwright.networks.build import build
-    from netwright.training.checkpoint import load_tensors
+    from netwright.training.checkpoint import load_network
 
     path = _path(folder) / WEIGHTS_FILE
     if not path.is_file():
         raise NetwrightError(f"There is no {path}: give the folder of a finished run.")
-    tensors, notes = load_tensors(path)
-    model = build(from_document(notes["architecture"]))
-    model.load_state_dict(tensors)
-    model.classes = notes["classes"]
-    return model.eval()
+    return load_network(path)
 
 
 def is_follower() -> bool:
@@ -171,7 +191,7 @@ def _run(source: Source, out: PathLike, settings: Settings) -> Result:
     run.require_usable()
     if run.begun():
         require_same(run.get("settings"), settings.identity(), run.folder)
-    data = survey(source)
+    data = survey(source, settings.reading)
     from netwright.pipeline.execute import execute  # only now, so that those mistakes do not wait for torch
 
     return execute(source, data, run, settings)

@@ -4,13 +4,13 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import torch
 
 from netwright.data.dataset import Survey
 from netwright.evaluators.carved_score import SCORE_NAME, CarvedScore
 from netwright.execution.local import Evaluate
+from netwright.networks.checkpoints import is_local
 from netwright.networks.weights import identify, load_pretrained
 from netwright.pipeline import plan as defaults
 from netwright.pipeline.job import Job
@@ -45,16 +45,13 @@ class Carving:
         limits.require_room(lowest.decode(lowest.extreme(largest=False)))
         load_pretrained(source)
         # The uncut parent is a rival too, or its merit would pass for the search's.
-        stock = obtainable(
-            stock_resolutions(data, limits, parent), {parent.name: source}, Path(source).is_file()
-        )
+        stock = obtainable(stock_resolutions(data, limits, parent), {parent.name: source}, is_local(source))
         resolutions = defaults.carving_resolutions(data, shape, limits)
         space = CarvedSpace(shape, tuple(resolutions))
         madds = max(space.decode(each).cost().madds for each in _first_guesses(space, limits))
         teaching = defaults.parent_resolution(data, max(resolutions))
         return Plan(
-            side=defaults.decoded_side(data, max([teaching, *stock.values()])),
-            crop_fraction=defaults.crop_fraction(data),
+            side=defaults.decoded_side(max([teaching, *stock.values()])),
             epochs=self.settings.epochs or defaults.final_epochs(data, madds, gpu),
             resolutions=resolutions,
             parent_epochs=min(defaults.parent_epochs(data, gpu), self.settings.epochs or 1000),

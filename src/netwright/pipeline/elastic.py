@@ -15,6 +15,7 @@ from netwright.networks.unfold import unfolded
 from netwright.networks.weights import identify, load_pretrained
 from netwright.pipeline.job import Job, Start
 from netwright.pipeline.parent import STATISTICS_PIXELS, AdaptedParent
+from netwright.pipeline.reuse import comparable_run
 from netwright.pipeline.run import Run
 from netwright.spaces.architectures import Architecture
 from netwright.spaces.carved import can_carve
@@ -22,7 +23,7 @@ from netwright.spaces.mobile import MobileArchitecture
 from netwright.spaces.parents import LARGE
 from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import Images, to_unit
-from netwright.training.checkpoint import load_tensors, save_tensors
+from netwright.training.checkpoint import holds_tensors, load_tensors, save_tensors
 from netwright.training.fit import fit
 from netwright.training.sandwich import Sandwich
 
@@ -68,10 +69,12 @@ class AdaptedSupernet:
     @cached_property
     def model(self) -> Supernet:
         """On the CPU, and always read from its file, as a resumed run reads it."""
-        run, reuse = self.job.run, self.job.settings.reuse
+        run = self.job.run
         path, checkpoint = run.network_file(SUPERNET_FILE), run.network_file("supernet.checkpoint")
-        if run.get("supernet") is None and reuse:
-            self._copy(Run.existing(reuse), path)
+        if not holds_tensors(path):
+            run.put({"supernet": None})
+        if run.get("supernet") is None and (earlier := comparable_run(self.job)):
+            self._copy(earlier, path)
         run.once("supernet", lambda: self._train(path, checkpoint))
         checkpoint.unlink(missing_ok=True)
         supernet = untrained(self.subnets, 0)
@@ -105,9 +108,9 @@ class AdaptedSupernet:
     def _copy(self, earlier: Run, path: Path) -> None:
         """A supernet that was trained as this one would be."""
         recipe = earlier.get("supernet", {}).get("recipe")
-        if recipe == self._recipe:
+        if recipe == self._recipe and holds_tensors(earlier.network_file(SUPERNET_FILE)):
             write_bytes(path, earlier.network_file(SUPERNET_FILE).read_bytes())
-            self.job.run.put({name: earlier.get(name) for name in ("supernet", "mirror")})
+            self.job.run.put({name: earlier.get(name) for name in ("supernet", "views")})
 
     @property
     def _recipe(self) -> dict[str, Any]:
@@ -142,6 +145,6 @@ class AdaptedSupernet:
             team=job.team,
         )
         if not self._parent:
-            job.test_mirroring(calibrated(supernet.largest, self.calibration), resolution)
+            job.test_views(calibrated(supernet.largest, self.calibration), resolution)
         save_tensors(path, supernet.state_dict(), {})
         return {"recipe": self._recipe, "curve": [asdict(each) for each in curve]}

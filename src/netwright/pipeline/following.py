@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from netwright.data.dataset import open_dataset
+from netwright.data.dataset import Labelled, survey
+from netwright.data.division import Division
 from netwright.data.sources import Source
 from netwright.errors import NetwrightError
+from netwright.pipeline.job import planned_dataset, split_images
+from netwright.pipeline.plan import Plan
 from netwright.pipeline.settings import Settings
-from netwright.training.batches import Images
 from netwright.training.fit import Trainer
 from netwright.training.hardware import choose_device, keep_freed_memory
 from netwright.training.team import join_team, own_device
@@ -17,8 +19,8 @@ from netwright.training.team import join_team, own_device
 class Briefing:
     """How the leader has read the data. It comes before any `Trainer`, and the result's document last."""
 
-    side: int
-    crop_fraction: float
+    plan: Plan
+    division: Division
     fingerprint: str
 
 
@@ -28,16 +30,18 @@ def follow(source: Source, settings: Settings) -> dict[str, Any]:
     keep_freed_memory()
     if not isinstance(briefing := team.receive(device), Briefing):
         return briefing  # the run was finished before
-    data = open_dataset(source, seed=settings.seed, max_side=briefing.side)
-    if data.fingerprint != briefing.fingerprint:
-        raise NetwrightError(
-            f"Process {team.rank} reads other images than the first: give every machine the same data."
-        )
-    train, validation = (
-        Images(data.pixels, data.labels, rows, device, briefing.crop_fraction)
-        for rows in (data.train, data.validation)
-    )
+
+    def division(usable: Labelled) -> Division:
+        if usable.fingerprint != briefing.fingerprint:
+            raise NetwrightError(
+                f"Process {team.rank} reads other images than the first: give every machine the same data."
+            )
+        return briefing.division
+
+    data = planned_dataset(survey(source, settings.reading), briefing.plan, division)
+    validation = split_images(data, data.validation, briefing.plan, device)
     while isinstance(message := team.receive(device), Trainer):
+        train = split_images(data, message.train, briefing.plan, device)  # type: ignore[arg-type]
         for _ in replace(message, train=train, validation=validation, team=team).losses():
             pass
     return message

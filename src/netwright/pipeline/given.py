@@ -43,14 +43,14 @@ class Given:
 
     def plan(self, data: Survey, limits: Limits, gpu: bool) -> Plan:
         shape = replace(self.architecture, classes=len(data.classes), channels=data.channels)
-        framing = defaults.decoded_side(data, shape.resolution), defaults.crop_fraction(data)
+        side = defaults.decoded_side(shape.resolution)
         details = inheritance(shape, self.settings.weights) or {"parent": self._parent(shape)}
         if not any(details.values()):
             say("No pretrained network has this shape, so it is trained from scratch.")
-            return Plan(*framing, wiring_plan(data, limits, gpu, self.settings).epochs)
+            return Plan(side, wiring_plan(data, limits, gpu, self.settings).epochs, pretrained=False)
         epochs = self.settings.epochs or defaults.final_epochs(data, shape.cost().madds, gpu)
         parent_epochs = min(defaults.parent_epochs(data, gpu), epochs)
-        return Plan(*framing, epochs, [shape.resolution], parent_epochs, details=details)
+        return Plan(side, epochs, [shape.resolution], parent_epochs, details=details)
 
     def run(self, job: Job) -> None:
         shape = replace(self.architecture, classes=len(job.dataset.classes), channels=job.dataset.channels)

@@ -2,39 +2,48 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from functools import cached_property
-from typing import NamedTuple, Protocol
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import torch
 from torch import nn
 
-from netwright.data.dataset import Dataset, Survey
+from netwright.data.dataset import Dataset, Labelled, Survey, open_dataset
+from netwright.data.division import Division
+from netwright.data.mirroring import names_allow_mirroring, names_allow_turning
 from netwright.export.graph import timing_graph
 from netwright.export.latency import measure_latency
 from netwright.export.onnx import export_onnx
-from netwright.export.runtime import Classifier
+from netwright.networks.build import Network
 from netwright.networks.mobile import MobileNet
 from netwright.pipeline.limits import Limits
 from netwright.pipeline.plan import BATCH_SIZE, TINY_SIDE, Plan, batch_size
 from netwright.pipeline.run import Run
 from netwright.pipeline.settings import Settings
+from netwright.pipeline.validation import validation_answers, validation_logits
 from netwright.seeds import derive_seed
 from netwright.spaces.architectures import Architecture, digest, to_document
 from netwright.spaces.mobile import MobileArchitecture
 from netwright.training.batches import Augmentation, Images, to_unit
-from netwright.training.checkpoint import save_tensors
-from netwright.training.fit import Objective, fit
+from netwright.training.calibration import fit_calibration
+from netwright.training.checkpoint import holds_tensors, load_network, save_tensors
+from netwright.training.fit import Objective, accuracy, fit
 from netwright.training.hardware import bfloat16_agrees, has_bfloat16
-from netwright.training.mirror import mirroring_is_harmless
 from netwright.training.recipe import Recipe
+from netwright.training.symmetry import harmless_views
 from netwright.training.team import ALONE, Team
+
+CPU = torch.device("cpu")
+# Of the last pass: how often a validation image is seen for each epoch, and its share of the learning rate.
+LAST_PASS_SHARE, LAST_PASS_RATE = 2 / 3, 0.7
 
 
 class Start(NamedTuple):
     """A network about to be trained."""
 
-    model: nn.Module
+    model: Network
     recipe: Recipe
     objective: Objective | None = None
 
@@ -51,25 +60,24 @@ class Job:
 
     @cached_property
     def train(self) -> Images:
-        data = self.dataset
-        return Images(data.pixels, data.labels, data.train, self.device, self.plan.crop_fraction)
+        return split_images(self.dataset, self.dataset.train, self.plan, self.device)
 
     @cached_property
     def validation(self) -> Images:
-        data = self.dataset
-        return Images(data.pixels, data.labels, data.validation, self.device, self.plan.crop_fraction)
+        return split_images(self.dataset, self.dataset.validation, self.plan, self.device)
 
     def seed(self, *step: int | str) -> int:
         return derive_seed(self.settings.seed, *step)
 
     def augmentation(self, *, tested: bool = True) -> Augmentation:
-        """Images are mirrored if the user says so, or once `test_mirroring` has allowed it."""
-        mirror = self.settings.mirror
-        if mirror is None:
-            mirror = tested and self.run.get("mirror", False)
+        """Images are mirrored, flipped and turned if the user says so, or once `test_views` allows it."""
+        views: dict[str, Any] = self.settings.views(self.run.get("views", []) if tested else [])
         if self.dataset.native_side <= TINY_SIDE:
-            return Augmentation(smallest_area=0.75, stretch=0.15, overhang=0.06, mirror=mirror)
-        return Augmentation(mirror=mirror)
+            return Augmentation(smallest_area=0.85, largest_area=1.1, stretch=0.15, overhang=0.04, **views)
+        if self.plan.crop_fraction:
+            return Augmentation(**views)
+        # Evidence may lie anywhere, so the scale varies by showing the image smaller, and not by cutting it.
+        return Augmentation(smallest_area=0.85, largest_area=1.6, stretch=0.3, **views)
 
     def fine_tuning(
         self, epochs: int, learning_rate: float, *, tested: bool = True, grows: bool = True
@@ -81,10 +89,12 @@ class Job:
             epochs, rate, batch_size=size, grows=grows, augmentation=self.augmentation(tested=tested)
         )
 
-    def test_mirroring(self, model: nn.Module, resolution: int) -> None:
+    def test_views(self, model: nn.Module, resolution: int) -> None:
         """With a network that was trained on `augmentation(tested=False)`."""
-        if self.settings.mirror is None and self.dataset.mirror_safe:
-            self.run.once("mirror", lambda: mirroring_is_harmless(model, self.validation, resolution))
+        classes, settings = self.dataset.classes, self.settings
+        names = ["mirror"] * names_allow_mirroring(classes) + ["flip", "turn"] * names_allow_turning(classes)
+        names = [name for name in names if settings.views([name]) != settings.views([])]  # left to the test
+        self.run.once("views", lambda: names and harmless_views(model, self.validation, resolution, names))
 
     def scoring_type(self, trained: Callable[[], MobileNet], images: Images) -> torch.dtype:
         """bf16 if the device has it and a folded, trained network answers nearly the same in it."""
@@ -107,49 +117,89 @@ class Job:
         return (self.latency(architecture) or 0) <= (self.limits.latency or 0)
 
     def trained(self, role: str, title: str, architecture: Architecture, start: Callable[[], Start]) -> None:
-        """Train, export and validate a network unless that is done, and record it as the run's `role`."""
-        name, run = f"{role}-{digest(architecture)}", self.run
-        checkpoint, exported = run.network_file(f"{name}.checkpoint"), run.network_file(f"{name}.onnx")
-        if run.get(role, {}).get("name") != name:
+        """Train, calibrate and export a network unless that is done, and record it as the run's `role`."""
+        name, run, data = f"{role}-{digest(architecture)}", self.run, self.dataset
+        weights = run.network_file(f"{name}.safetensors")
+        checkpoints = [run.network_file(f"{name}{stage}.checkpoint") for stage in ("", "-last")]
+        if (run.get(role) or {}).get("name") != name or not holds_tensors(weights):
             model, recipe, objective = start()
-            resolution, data = architecture.resolution, self.dataset
-            curve = fit(
-                model,
+            objective = objective or Objective()
+            train = partial(
+                fit, model, resolution=architecture.resolution, objective=objective, team=self.team
+            )
+            curve = train(
                 self.train,
                 recipe,
-                resolution=resolution,
                 seed=self.seed("final"),
                 label=f"Training {title}",
-                objective=objective,
                 validation=self.validation,
-                checkpoint=checkpoint,
-                team=self.team,
+                checkpoint=checkpoints[0],
             )
-            save_tensors(
-                run.network_file(f"{name}.safetensors"),
-                model.state_dict(),
-                {"classes": data.classes, "architecture": to_document(architecture)},
-            )
-            export_onnx(
-                model,
-                exported,
-                size=resolution,
-                channels=data.channels,
-                classes=data.classes,
-                crop_fraction=self.plan.crop_fraction,
-                samples=to_unit(next(self.train.centred(resolution, 3))),
-            )
-            answers = Classifier(exported).classify_dataset(data, data.validation).classes
+            logits, images = validation_logits(model, data, self.plan.crop_fraction), self.validation.to(CPU)
+            sizes = self.train.labels.cpu().bincount(minlength=len(data.classes))
+            calibration = fit_calibration(logits, images.labels, images.weights, sizes)
+            if self.plan.last_pass:
+                objective.trusts_labels = True
+                train(
+                    self._with_validation(math.ceil(LAST_PASS_SHARE * recipe.epochs)),
+                    replace(
+                        recipe, epochs=1, learning_rate=LAST_PASS_RATE * recipe.learning_rate, grows=False
+                    ),
+                    seed=self.seed("last"),
+                    label="Adding the validation images",
+                    checkpoint=checkpoints[1],
+                )
+            calibration.fold_into(model)
+            notes = {"classes": data.classes, "architecture": to_document(architecture)}
+            save_tensors(weights, model.state_dict(), notes)
+            self.export(name)
             record = {
                 "name": name,
                 "title": title,
                 "architecture": to_document(architecture),
                 "curve": [asdict(epoch) for epoch in curve],
-                "validation_accuracy": float((answers == data.labels[data.validation]).mean()),
+                # As in the curve, this is the mean recall if that is the objective.
+                "validation_accuracy": accuracy(calibration(logits), images),
+                "validation": validation_answers(calibration(logits), data),
                 "latency_ms": self.latency(architecture),
             }
             run.put({role: record})
-        checkpoint.unlink(missing_ok=True)
+        for checkpoint in checkpoints:
+            checkpoint.unlink(missing_ok=True)
+
+    def _with_validation(self, repeats: int) -> Images:
+        """Each validation image `repeats` times, and as many training images, lest those be forgotten."""
+        data, generator = self.dataset, np.random.default_rng(self.seed("last"))
+        new = data.validation.repeat(repeats)
+        rows = np.concatenate([new, np.resize(generator.permutation(data.train), len(new))])
+        return split_images(data, rows, self.plan, self.device)
+
+    def export(self, name: str) -> None:
+        """Write a trained network's ONNX file beside its weights."""
+        model = load_network(self.run.network_file(f"{name}.safetensors"))
+        export_onnx(
+            model,
+            self.run.network_file(f"{name}.onnx"),
+            size=model.architecture.resolution,
+            channels=self.dataset.channels,
+            classes=self.dataset.classes,
+            samples=to_unit(next(self.train.centred(model.architecture.resolution, 3))),
+            crop_fraction=self.plan.crop_fraction,
+            levels=self.dataset.listing.levels,
+        )
+
+
+def planned_dataset(data: Survey, plan: Plan, division: Callable[[Labelled], Division]) -> Dataset:
+    levelled = data.with_levels((plan.levels[0], plan.levels[1]) if plan.levels else None)
+    return open_dataset(levelled, max_side=plan.side, centred=bool(plan.crop_fraction), division=division)
+
+
+def trained_rows(data: Dataset, plan: Plan) -> np.ndarray:
+    return np.union1d(data.train, data.validation) if plan.last_pass else data.train
+
+
+def split_images(data: Dataset, rows: np.ndarray, plan: Plan, device: torch.device) -> Images:
+    return Images(data.pixels, data.labels, rows, device, plan.crop_fraction or 1, plan.balanced)
 
 
 class Method(Protocol):

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from pathlib import Path
 from statistics import median_low
 from typing import Any
 
@@ -15,6 +14,7 @@ from netwright.data.dataset import Survey
 from netwright.errors import NetwrightError
 from netwright.evaluators.inherit import FineTuning, InheritedScore
 from netwright.execution.local import Evaluate
+from netwright.networks.checkpoints import is_local
 from netwright.networks.mobile import folded
 from netwright.networks.ofa import WIDTHS, load_ofa, ofa_width
 from netwright.networks.supernet import Subnets
@@ -40,7 +40,7 @@ from netwright.spaces.parents import LARGE
 from netwright.studies.methods import make_strategy
 from netwright.studies.paper import PaperHenas
 
-SCORE_NAMES = {"inherit": "Accuracy, inherited", "finetune": "Accuracy, fine-tuned"}
+SCORE_NAMES = {"inherit": "inherited", "finetune": "fine-tuned"}
 COUNTS = {"supernet_epochs": 0, "finetune_epochs": 1, "calibration_images": 2, "scoring_images": 1}  # least
 OWN_OPTIONS = ("evaluation", "resolutions", "width", *COUNTS)
 MOST_COUNT = 100_000
@@ -55,7 +55,7 @@ def _start(weights: str | None) -> tuple[str, float | None]:
     if weights and (width := ofa_width(weights)):
         return FROM_OFA, width
     source = weights or LARGE.name
-    if source in (LARGE.name, LARGE.repository) or (Path(source).is_file() and identify(source) == LARGE):
+    if identify(source) == LARGE:
         return FROM_PARENT, 1.0
     raise NetwrightError(
         f"The supernet cannot start from {weights}: give --weights {LARGE.name}, {', '.join(WIDTHS)}, "
@@ -187,17 +187,17 @@ class Paper:
         _require_weights(start, weights, data)
         stock = {}
         if start != FROM_SCRATCH:  # whoever asks for no pretrained weights must not be shipped any
-            local = bool(weights) and Path(str(weights)).is_file()
+            local = weights is not None and is_local(weights)
             stock = obtainable(stock_resolutions(data, limits), self._stock_sources(start), local)
         madds = replace(subnets.choose(median_low), resolution=resolutions[0]).cost().madds
         return Plan(
-            side=defaults.decoded_side(data, max(*resolutions, *stock.values(), 0)),
-            crop_fraction=defaults.crop_fraction(data),
+            side=defaults.decoded_side(max(*resolutions, *stock.values(), 0)),
             epochs=self.settings.epochs or defaults.final_epochs(data, madds, gpu),
             resolutions=resolutions,
             parent_epochs=parent_epochs,
             stock=stock,
             details=details,
+            pretrained=start != FROM_SCRATCH,
         )
 
     def run(self, job: Job) -> None:
@@ -219,9 +219,10 @@ class Paper:
         scheduled, asked = _scheduled(PaperHenas(**details["schedule"])), self.settings.evaluations
         if (asked or 0) > scheduled:
             say(f"This run's schedule ends after {scheduled:,} evaluations, so it makes no more than that.")
-        name = SCORE_NAMES[details["evaluation"]]
+        name = f"{'Mean recall' if job.plan.balanced else 'Accuracy'}, {SCORE_NAMES[details['evaluation']]}"
         problem = Problem(
             supernet.subnets, name, evaluator, supernet.start, asked and min(asked, scheduled), scheduled
         )
         search_and_train(job, problem)
-        train_stock(job, self._stock_sources(details["start"]))
+        if details["start"] != FROM_SCRATCH:
+            train_stock(job, self._stock_sources(details["start"]))

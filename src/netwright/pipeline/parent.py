@@ -15,19 +15,18 @@ from netwright.files import write_bytes
 from netwright.networks.mobile import MobileNet, channels_last, folded
 from netwright.networks.unfold import unfolded
 from netwright.networks.weights import identify, load_pretrained
-from netwright.pipeline.job import Job, Start
+from netwright.pipeline.job import Job, Start, split_images, trained_rows
 from netwright.pipeline.reuse import with_suitable_parent
-from netwright.pipeline.run import Run
+from netwright.pipeline.run import PARENT_FILE, Run
 from netwright.progress import say
 from netwright.spaces.architectures import from_document, to_document
 from netwright.spaces.mobile import MobileArchitecture
 from netwright.training.adapt import freeze_early_stages, with_new_classifier
 from netwright.training.batches import Images, to_unit
-from netwright.training.checkpoint import load_tensors, save_tensors
+from netwright.training.checkpoint import holds_tensors, load_tensors, save_tensors
 from netwright.training.distil import Distillation, Teacher
 from netwright.training.fit import fit
 
-PARENT_FILE = "parent.safetensors"
 CALIBRATION_IMAGES, CALIBRATION_PER_CLASS, MOST_CALIBRATION = 512, 8, 2048
 STATISTICS_PIXELS = 3_000_000  # of the images behind the channel order and new batch norms
 STUDENT_RATE = 1.5e-3
@@ -60,11 +59,13 @@ class AdaptedParent:
         """Folded, and with its channels in order. Always read from its file, as a resumed run reads it."""
         job = self.job
         path, checkpoint = job.run.network_file(PARENT_FILE), job.run.network_file("parent.checkpoint")
+        if not holds_tensors(path):
+            job.run.put({"parent": None})
         if job.run.get("parent") is None and job.settings.reuse:
             if earlier := with_suitable_parent(job, identify(self.source), self.resolution):
                 self._copy(earlier, path)
             else:
-                say(f"This budget needs another parent than that of {job.settings.reuse}, so none is reused.")
+                say(f"This budget, split or framing needs another parent than that of {job.settings.reuse}.")
         architecture = from_document(
             job.run.once("parent", lambda: self._adapt(path, checkpoint))["architecture"]
         )
@@ -87,14 +88,16 @@ class AdaptedParent:
 
     @cached_property
     def _teacher(self) -> Teacher:
-        return Teacher(self.model, self.resolution, self.job.train, self.calibration)
+        job, data = self.job, self.job.dataset
+        images = split_images(data, trained_rows(data, job.plan), job.plan, job.device)
+        return Teacher(self.model, self.resolution, images, self.calibration)
 
     def _some_images(self, resolution: int) -> torch.Tensor:
         return to_unit(next(self.calibration.centred(resolution, STATISTICS_PIXELS // resolution**2 + 2)))
 
     def _copy(self, earlier: Run, path: Path) -> None:
         write_bytes(path, earlier.network_file(PARENT_FILE).read_bytes())
-        self.job.run.put({name: earlier.get(name) for name in ("parent", "mirror")})
+        self.job.run.put({name: earlier.get(name) for name in ("parent", "views")})
 
     def _adapt(self, path: Path, checkpoint: Path) -> dict[str, object]:
         job, (parent, source) = self.job, load_pretrained(self.source)
@@ -112,7 +115,7 @@ class AdaptedParent:
             checkpoint=checkpoint,
             team=job.team,
         )
-        job.test_mirroring(model, self.resolution)
+        job.test_views(model, self.resolution)
         middle = job.plan.resolutions[(len(job.plan.resolutions) - 1) // 2]
         save_tensors(path, ordered(model, self._some_images(middle)).state_dict(), {})
         return {"name": parent.name, "architecture": to_document(model.architecture)}

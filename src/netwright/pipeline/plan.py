@@ -22,22 +22,26 @@ TINY_SIDE = 64  # images up to this size are framed tightly, so nothing is cropp
 @dataclass(frozen=True)
 class Plan:
     side: int  # of the decoded images
-    crop_fraction: float
     epochs: int  # of the final training, for the searched and the stock network alike
     resolutions: list[int] = field(default_factory=list)  # of the candidates
     parent_epochs: int = 0
     parent_resolution: int = 0  # at which it is adapted and teaches, where that is above the candidates'
     stock: dict[str, int] = field(default_factory=dict)  # name → resolution
     details: dict[str, Any] = field(default_factory=dict)  # the method's own
+    pretrained: bool = True  # whether the method reads pretrained weights
+    crop_fraction: float | None = None  # of the short side that is shown; None shows the whole image
+    levels: list[float] | None = None  # black and white, in images of more than 8 bits
+    last_pass: bool = False  # whether final training ends with the validation images included
+    balanced: bool = False  # whether the objective is the mean recall, and not the accuracy
 
 
-def crop_fraction(data: Survey) -> float:
+def centre_fraction(data: Survey) -> float:
     return 1.0 if data.native_side <= TINY_SIDE else 0.9
 
 
-def decoded_side(data: Survey, resolution: int) -> int:
+def decoded_side(resolution: float) -> int:
     """A multiple of 32, so that runs with similar budgets share the decoded images."""
-    return 32 * math.ceil(resolution / crop_fraction(data) / 32)
+    return 32 * math.ceil(resolution / 32)
 
 
 def largest_resolution(data: Survey | Dataset) -> int:

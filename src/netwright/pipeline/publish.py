@@ -1,116 +1,120 @@
-"""The last stage, and the only one that sees the test images: ship a network and write the outputs."""
+"""Write a run's outputs from its outcome and its trained networks, and mend those that are damaged."""
 
 import io
+import json
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from netwright.export.int8 import CALIBRATION_IMAGES, export_int8
-from netwright.export.latency import THREADS, measure_latency
-from netwright.export.runtime import Classifier, Predictions
+from netwright.errors import NetwrightError
+from netwright.export.runtime import Classifier
 from netwright.export.session import MODEL_FILE
-from netwright.files import write_bytes, write_json
+from netwright.files import read_json, whole_file, write_bytes
+from netwright.pipeline.assessment import quantised
 from netwright.pipeline.job import Job
-from netwright.pipeline.reporting import MISTAKES_FILE, ROLES, rebuild_report
-from netwright.pipeline.run import FORMAT, RESULT_FILE, WEIGHTS_FILE
-from netwright.progress import progress
-from netwright.report.content import most_confident_mistakes
-from netwright.spaces.architectures import ARCHITECTURE_FILE, from_document
-from netwright.studies.store import read_trials
+from netwright.pipeline.reporting import THUMBNAILS_FILE, network_names, report_page, thumbnails
+from netwright.pipeline.run import REPORT_FILE, RESULT_FILE, SPLITS_FILE, WEIGHTS_FILE, Run
+from netwright.spaces.architectures import ARCHITECTURE_FILE
+from netwright.training.checkpoint import holds_tensors
 
 INT8_FILE = "model.int8.onnx"
+RIVALS = ("searched", "stock")  # whichever is not delivered is kept as ROLE.onnx
 THUMBNAIL_SIDE = 96
 
 
-def _tested(job: Job, classifier: Classifier) -> tuple[Predictions, float]:
-    data = job.dataset
-    with progress("Testing", len(data.test)) as advance:
-        predictions = classifier.classify_dataset(data, data.test, advance)
-    return predictions, float((predictions.classes == data.labels[data.test]).mean())
-
-
-def _mistakes(job: Job, predictions: Predictions) -> list[dict[str, Any]]:
-    """Their thumbnails stay in the run, so that the report can be rebuilt without the data."""
-    data = job.dataset
-    places = most_confident_mistakes(data.labels[data.test], predictions.classes, predictions.probabilities)
-    thumbnails = io.BytesIO()
-    np.save(thumbnails, data.prepared(data.test[places], THUMBNAIL_SIDE, 1.0))
-    write_bytes(job.run.network_file(MISTAKES_FILE), thumbnails.getvalue())
-    return [
-        {
-            "name": data.names[data.test[place]],
-            "label": int(data.labels[data.test[place]]),
-            "predicted": int(predictions.classes[place]),
-            "probability": float(predictions.probabilities[place]),
-        }
-        for place in places
-    ]
-
-
-def _quantised(job: Job, resolution: int) -> dict[str, Any]:
-    path, rows = job.run.folder / INT8_FILE, job.train.sample(CALIBRATION_IMAGES, job.seed("int8")).rows
-    export_int8(
-        job.run.folder / MODEL_FILE, path, job.dataset.prepared(rows, resolution, job.plan.crop_fraction)
+def outputs_are_sound(run: Run, outcome: Mapping[str, Any]) -> bool:
+    result = outcome["result"]
+    try:
+        documents = [read_json(run.folder / name) for name in (RESULT_FILE, ARCHITECTURE_FILE)]
+    except NetwrightError:
+        return False
+    files = [run.folder / name for name in _copies(run, outcome) if name.startswith("model.")]
+    return (
+        documents == [result, result["architecture"]]
+        and all(map(_is_sound, [*files, run.folder / REPORT_FILE]))
+        and (result["format"] == 1 or (run.folder / SPLITS_FILE).exists())
+        and (not run.network_file(THUMBNAILS_FILE).exists() or thumbnails(run, outcome) is not None)
     )
-    _, accuracy = _tested(job, Classifier(path))
-    return {
-        "test_accuracy": accuracy,
-        "file_bytes": path.stat().st_size,
-        "latency_ms": measure_latency(path, THREADS),
-    }
 
 
-def publish(job: Job) -> None:
-    """result.json is removed first and written last, so it never describes other files than are there."""
-    run, data = job.run, job.dataset
-    records = {role: record for role in ROLES if (record := run.get(role))}
-    rival = records.get("stock", {}).get("validation_accuracy", 0)
-    shipped = "stock" if rival > records["searched"]["validation_accuracy"] else "searched"
-    (run.folder / RESULT_FILE).unlink(missing_ok=True)
+def restore_networks(job: Job) -> None:
+    """Rebuild what `networks/` lacks from the outputs, and ONNX files from their weights."""
+    run, outcome = job.run, job.run.get("outcome")
+    for name, kept in _copies(run, outcome).items() if outcome else ():
+        if not _is_sound(kept) and _is_sound(run.folder / name):
+            write_bytes(kept, (run.folder / name).read_bytes())
+    for name in network_names(run).values():
+        exported = run.network_file(f"{name}.onnx")
+        if not _is_sound(exported) and _is_sound(exported.with_suffix(".safetensors")):
+            job.export(name)
 
-    summaries, predictions = {}, {}
-    for role, record in records.items():
-        exported, architecture = (
-            run.network_file(f"{record['name']}.onnx"),
-            from_document(record["architecture"]),
-        )
-        predictions[role], accuracy = _tested(job, Classifier(exported))
-        summaries[role] = {
-            **architecture.cost()._asdict(),
-            "resolution": architecture.resolution,
-            "validation_accuracy": record["validation_accuracy"],
-            "test_accuracy": accuracy,
-            "top5_accuracy": predictions[role].top5_accuracy(data.labels[data.test]),
-            "latency_ms": record["latency_ms"] or measure_latency(exported, THREADS, seconds=0.3),
-            "file_bytes": exported.stat().st_size,
-            **({"name": record["title"]} if role == "stock" else {}),
-        }
-    record = records[shipped]
-    for suffix, name in ("onnx", MODEL_FILE), ("safetensors", WEIGHTS_FILE):
-        write_bytes(run.folder / name, run.network_file(f"{record['name']}.{suffix}").read_bytes())
-    write_json(run.folder / ARCHITECTURE_FILE, record["architecture"])
-    trials = [trial for trial in read_trials(run.database) if trial.evaluated]
-    wants_int8 = job.settings.int8 or (run.folder / INT8_FILE).exists()
-    result = {
-        "format": FORMAT,
-        "method": job.settings.method,
-        "shipped": shipped,
-        **{name: value for name, value in summaries[shipped].items() if name != "name"},
-        "classes": list(data.classes),
-        **{role: summaries.get(role) for role in ROLES},
-        "int8": _quantised(job, summaries[shipped]["resolution"]) if wants_int8 else None,
-        "evaluations": len(trials),
-        "workers": len({trial.info["worker"] for trial in trials if "worker" in trial.info}),
-        "architecture": record["architecture"],
-    }
-    outcome = {
-        "result": result,
-        "labels": data.labels[data.test].tolist(),
-        "predictions": {role: each.classes.tolist() for role, each in predictions.items()},
-        "mistakes": _mistakes(job, predictions[shipped]),
-    }
+
+def publish(job: Job, outcome: dict[str, Any]) -> None:
+    """No output is touched until all are ready, and result.json only ever describes the files beside it."""
+    run, result = job.run, outcome["result"]
+    for name in MODEL_FILE, WEIGHTS_FILE:
+        if not _is_sound(kept := _copies(run, outcome)[name]):
+            raise NetwrightError(
+                f"{run.folder / name} and its copy {kept} are both missing or damaged: "
+                "copy one back, or give another --out."
+            )
+    source, earlier = _copies(run, outcome)[MODEL_FILE], run.get("outcome") or outcome
+    int8 = source.with_suffix(".int8.onnx")
+    if (job.settings.int8 or earlier["result"]["int8"]) and not (result["int8"] and _is_sound(int8)):
+        result["int8"] = quantised(job, source, int8)
+    _write_thumbnails(job, outcome)
+    if not (run.folder / SPLITS_FILE).exists():  # it may hold the user's edits
+        job.dataset.write_splits(run.folder / SPLITS_FILE)
     run.put({"outcome": outcome})
-    rebuild_report(run.folder)
+    contents = {
+        RESULT_FILE: _as_json(result),  # opened first, and so renamed last
+        ARCHITECTURE_FILE: _as_json(result["architecture"]),
+        REPORT_FILE: report_page(run),
+        **{name: kept.read_bytes() for name, kept in _copies(run, outcome).items() if _is_sound(kept)},
+    }
+    with ExitStack() as stack:
+        for name, content in contents.items():
+            stack.enter_context(whole_file(run.folder / name)).write_bytes(content)
+        for stale in RESULT_FILE, f"{result['shipped']}.onnx":
+            (run.folder / stale).unlink(missing_ok=True)
     for leftover in run.network_file("").glob("*.checkpoint"):
         leftover.unlink()
-    write_json(run.folder / RESULT_FILE, result)
+
+
+def _copies(run: Run, outcome: Mapping[str, Any]) -> dict[str, Path]:
+    """The outputs that are copies of files in `networks/`."""
+    result, names = outcome["result"], outcome.get("networks") or network_names(run)
+    shipped = names[result["shipped"]]
+    files = {MODEL_FILE: f"{shipped}.onnx", WEIGHTS_FILE: f"{shipped}.safetensors"}
+    files |= {INT8_FILE: f"{shipped}.int8.onnx"} if result["int8"] else {}
+    files |= {f"{r}.onnx": f"{names[r]}.onnx" for r in RIVALS if r in names and r != result["shipped"]}
+    return {name: run.network_file(kept) for name, kept in files.items()}
+
+
+def _is_sound(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    if path.suffix == ".html":
+        return path.read_bytes().rstrip().endswith(b"</html>")
+    if path.suffix == ".safetensors":
+        return holds_tensors(path)
+    try:
+        return bool(Classifier(path))
+    except NetwrightError:
+        return False
+
+
+def _write_thumbnails(job: Job, outcome: Mapping[str, Any]) -> None:
+    """They stay in the run, so that the report can be rebuilt without the data."""
+    data, content = job.dataset, io.BytesIO()
+    rows = [mistake["row"] for mistake in outcome["mistakes"]]
+    rows += [row for group in outcome.get("shown_groups", ()) for row in group["rows"]]
+    np.save(content, data.prepared(rows, THUMBNAIL_SIDE, job.plan.crop_fraction))
+    write_bytes(job.run.network_file(THUMBNAILS_FILE), content.getvalue())
+
+
+def _as_json(document: object) -> bytes:
+    return (json.dumps(document, indent=2) + "\n").encode()

@@ -6,15 +6,67 @@ from typing import Any
 
 import numpy as np
 
+from netwright.files import write_bytes
 from netwright.pipeline.run import CONTROL_DATABASE, REPORT_FILE, Run
+from netwright.pipeline.settings import Settings
 from netwright.report import content as parts
+from netwright.report.thresholds import Abstention, Alarm
 from netwright.spaces.architectures import from_document
 from netwright.spaces.mobile import MobileArchitecture
 from netwright.spaces.wired import OPERATIONS, WiredArchitecture
 from netwright.studies.store import read_trials
 
 ROLES = ("searched", "stock", "control")
-MISTAKES_FILE = "mistakes.npy"
+THUMBNAILS_FILE = "mistakes.npy"  # of the mistakes, and then of the groups that are shown
+VIEW_NAMES = {"mirror": "mirrored", "flip": "flipped vertically", "turn": "turned by quarters"}
+
+
+def network_names(run: Run) -> dict[str, str]:
+    return {role: record["name"] for role in ROLES if (record := run.get(role))}
+
+
+def current_outcome(run: Run) -> dict[str, Any]:
+    """The stored outcome, or nothing if other networks have been trained since."""
+    outcome, names = run.get("outcome") or {}, network_names(run)
+    return outcome if outcome.get("networks", names) == names else {}
+
+
+def thumbnails(run: Run, outcome: Mapping[str, Any]) -> np.ndarray | None:
+    """None if they are missing or damaged, which costs the report only its pictures."""
+    count = len(outcome["mistakes"]) + sum(len(each["rows"]) for each in outcome.get("shown_groups", ()))
+    try:
+        pictures = np.load(run.network_file(THUMBNAILS_FILE))
+    except (OSError, ValueError, EOFError):
+        return None
+    return pictures if len(pictures) == count else None
+
+
+def _pictured(run: Run, outcome: Mapping[str, Any]) -> tuple[list[parts.Mistake], list[parts.Group]]:
+    if not outcome or (stored := thumbnails(run, outcome)) is None:
+        return [], []
+    pictures = iter(stored)
+    mistakes = [
+        parts.Mistake(each["name"], next(pictures), each["label"], each["predicted"], each["probability"])
+        for each in outcome["mistakes"]
+    ]
+    groups = [
+        parts.Group(each["size"], [(name, next(pictures)) for name in each["names"]])
+        for each in outcome.get("shown_groups", ())
+    ]
+    return mistakes, groups
+
+
+def _training_settings(run: Run) -> dict[str, str]:
+    settings, plan = run.get("settings"), run.get("plan")
+    allowed = run.get("views") or ["mirror"] * bool(run.get("mirror"))
+    asked = Settings(mirror=settings["mirror"], turn=settings.get("turn")).views(allowed)
+    return {
+        "Objective": "mean recall" if plan.get("balanced") else "accuracy",
+        "Last pass with the validation images": "yes" if plan.get("last_pass") else "no",
+        "Framing": "the centre" if plan["crop_fraction"] else "the whole image",
+        "Training images": ", ".join(text for name, text in VIEW_NAMES.items() if asked[name])
+        or "not mirrored",
+    }
 
 
 def _network(run: Run, role: str, outcome: Mapping[str, Any]) -> parts.Network | None:
@@ -62,14 +114,12 @@ def _wiring(run: Run) -> parts.Wiring | None:
 
 def report_content(run: Run) -> parts.ReportContent:
     settings, data, about = run.get("settings"), run.get("data"), run.get("about")
-    outcome = run.get("outcome") or {}
+    outcome, plan = current_outcome(run), run.get("plan")
     result, search = outcome.get("result", {}), None
     if candidates := _candidates(run.database):
         control = _candidates(run.folder / CONTROL_DATABASE)
         search = parts.Search(settings["method"], run.get("score_name"), candidates, control)
-    thumbnails = np.load(run.network_file(MISTAKES_FILE)) if outcome else ()
-    mistakes = zip(outcome.get("mistakes", ()), thumbnails, strict=True)
-    mirrored = run.get("mirror") if settings["mirror"] is None else settings["mirror"]
+    mistakes, groups = _pictured(run, outcome)
     return parts.ReportContent(
         title=data["name"],
         classes=data["classes"],
@@ -77,7 +127,17 @@ def report_content(run: Run) -> parts.ReportContent:
         searched=_network(run, "searched", outcome),
         stock=_network(run, "stock", outcome),
         test_labels=np.array(outcome["labels"]) if outcome else None,
-        mistakes=[parts.Mistake(image=image, **mistake) for mistake, image in mistakes],
+        test_groups=np.array(outcome["groups"]) if "groups" in outcome else None,
+        familiar=outcome.get("familiar", ()),
+        balanced=plan.get("balanced", False),
+        no_stock=run.get("no_stock") or "",
+        mistakes=mistakes,
+        groups=groups,
+        alarms=[Alarm(**each) for each in outcome.get("alarms", ())],
+        abstentions=[Abstention(**each) for each in outcome.get("abstentions", ())],
+        crop_fraction=plan["crop_fraction"],
+        levels=plan.get("levels"),
+        pretrained=plan.get("pretrained", bool(run.get("parent") or run.get("stock"))),
         int8=parts.Int8(**result["int8"]) if result.get("int8") else None,
         limits=parts.Limits(settings["max_madds"], settings["max_params"], settings["max_latency"]),
         latency_note=about["latency"],
@@ -88,12 +148,16 @@ def report_content(run: Run) -> parts.ReportContent:
         notices=data["notices"],
         folder=str(run.folder),
         command=[*about["command"], "--out", str(run.folder)],
-        settings={**about["settings"], "Images mirrored in training": "yes" if mirrored else "no"},
+        settings={**about["settings"], **_training_settings(run)},
     )
 
 
-def rebuild_report(folder: Path) -> Path:
-    from netwright.report.page import write_report  # Matplotlib is slow to import, and a summary needs none
+def report_page(run: Run) -> bytes:
+    from netwright.report.page import render  # Matplotlib is slow to import, and a summary needs none
 
-    write_report(report_content(Run.existing(folder)), folder / REPORT_FILE)
+    return render(report_content(run))
+
+
+def rebuild_report(folder: Path) -> Path:
+    write_bytes(folder / REPORT_FILE, report_page(Run.existing(folder)))
     return folder / REPORT_FILE

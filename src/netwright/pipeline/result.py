@@ -1,19 +1,23 @@
 """What a finished run gives back: result.json as an object, and its summary in plain words."""
 
-import json
 import shlex
 import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from netwright.data.listing import printable
+from netwright.files import read_json
+from netwright.metrics import FEWEST_FOR_TOP5
 from netwright.pipeline.reporting import ROLES, report_content
 from netwright.pipeline.run import REPORT_FILE, RESULT_FILE, Run
 from netwright.pipeline.settings import GIVEN
+from netwright.report.figures import recall_line
 from netwright.report.verdict import verdict
 from netwright.units import format_count
 
 WIDTH = 96
+ROW = "{:26}{:>13}{:>13}{:>15}{:>12}{:>8}{:>9}"
 
 
 class Result(Mapping[str, Any]):
@@ -21,7 +25,7 @@ class Result(Mapping[str, Any]):
 
     def __init__(self, folder: Path, document: dict[str, Any] | None = None) -> None:
         self.folder = folder
-        self._document = document or json.loads((folder / RESULT_FILE).read_bytes())
+        self._document = document or read_json(folder / RESULT_FILE, "repeat the run's command to restore it")
 
     def __getitem__(self, key: str) -> Any:
         return self._document[key]
@@ -44,35 +48,49 @@ class Result(Mapping[str, Any]):
         return f"<Result {self.folder}: {self.test_accuracy:.1%} at {format_count(self.madds)} MAdds>"
 
     def summary(self) -> str:
-        said = verdict(report_content(Run(self.folder)))
-        table = [
-            f"{'':26}{'Test accuracy':>14}{'Multiply-adds':>15}{'Parameters':>12}{'Image':>8}{'Time':>10}"
-        ]
-        titles = {"searched": "Your network" if self.method == GIVEN else "Searched network"}
-        rows = [(role, self[role]) for role in ROLES if self[role]]
-        for role, row in rows + ([("int8", {**self, **self.int8})] if self.int8 else []):
-            title = {
-                **titles,
-                "stock": f"Stock {row.get('name')}",
-                "control": "Random control",
-                "int8": "In int8",
-            }[role]
-            table.append(
-                f"{title + ' *' * (role == self.shipped and len(rows) > 1):26}{row['test_accuracy']:>14.1%}"
-                f"{format_count(row['madds']):>15}{format_count(row['params']):>12}"
-                f"{row['resolution']:>5} px{row['latency_ms']:>7.2f} ms"
-            )
+        content = report_content(Run(self.folder))
+        said, answers = verdict(content), content.answers(content.shipped_network)
+        remarks = [recall_line(answers, self.classes)] if answers else []
+        if len(self.classes) >= FEWEST_FOR_TOP5:
+            remarks.append(f"Top-5 test accuracy: {self.top5_accuracy:.1%}")
         return "\n".join(
             [
-                said.headline,
-                textwrap.fill(" ".join(said.sentences), WIDTH),
+                printable(said.headline),
+                textwrap.fill(printable(" ".join(said.sentences)), WIDTH),
                 "",
-                *table,
-                *(["* delivered"] if len(rows) > 1 else []),
-                *([f"Top-5 test accuracy: {top5:.1%}"] if (top5 := self.get("top5_accuracy")) else []),
+                *self._table(),
+                "",
+                *(textwrap.fill(printable(remark), WIDTH, break_on_hyphens=False) for remark in remarks),
                 "",
                 f"Model:   {self.folder / 'model.onnx'}",
                 f"Report:  {self.folder / REPORT_FILE}",
                 f"Try it:  netwright predict {shlex.quote(str(self.folder))} IMAGE",
             ]
         )
+
+    def _table(self) -> list[str]:
+        rows = {role: self[role] for role in ROLES if self[role]}
+        titles = {
+            "searched": "Your network" if self.method == GIVEN else "Searched network",
+            "stock": f"Stock {(self.stock or {}).get('name')}",
+            "control": "Random control",
+            "int8": "In int8",
+        }
+        titles[self.shipped] += " *" * (len(rows) > 1)
+        lines = [
+            ROW.format("", "Test accuracy", "Mean recall", "Multiply-adds", "Parameters", "Image", "Time")
+        ]
+        for role, row in (rows | ({"int8": {**self, **self.int8}} if self.int8 else {})).items():
+            recall, latency = row.get("test_mean_recall"), row["latency_ms"]
+            lines.append(
+                ROW.format(
+                    titles[role],
+                    f"{row['test_accuracy']:.1%}",
+                    "-" if recall is None else f"{recall:.1%}",
+                    format_count(row["madds"]),
+                    format_count(row["params"]),
+                    f"{row['resolution']} px",
+                    "-" if latency is None else f"{latency:.2f} ms",
+                )
+            )
+        return lines + ["* delivered"] * (len(rows) > 1)

@@ -4,11 +4,12 @@ from typing import Any
 
 from netwright.errors import NetwrightError
 from netwright.pipeline.job import Job
-from netwright.pipeline.run import Run
+from netwright.pipeline.run import PARENT_FILE, Run
 from netwright.pipeline.settings import Settings, flag
 from netwright.spaces.carved import CarvedSpace
 from netwright.spaces.parents import PARENTS, Parent
 from netwright.studies.store import read_trials
+from netwright.training.checkpoint import holds_tensors
 
 
 def require_reusable(settings: Settings, fingerprint: str) -> None:
@@ -22,18 +23,27 @@ def require_reusable(settings: Settings, fingerprint: str) -> None:
         )
     if earlier.get("fingerprint") != fingerprint:
         raise NetwrightError(f"{earlier.folder} was run on other data: leave --reuse out.")
-    for name in ("seed", "weights", "mirror"):
-        if (stored := earlier.get("settings")[name]) != settings.identity()[name]:
+    for name in ("seed", "weights", "mirror", "turn"):
+        if (stored := earlier.get("settings").get(name)) != settings.identity()[name]:
             raise NetwrightError(
                 f"{earlier.folder} has {flag(name)} {stored}: use the same, or leave --reuse out."
             )
 
 
-def with_suitable_parent(job: Job, parent: Parent, resolution: int) -> Run | None:
-    """The run to reuse, if it adapted this parent at no much lower resolution."""
+def comparable_run(job: Job) -> Run | None:
+    """The run to reuse, if it split, framed and weighed the images as this one does."""
     if job.settings.reuse is None:
         return None
     earlier = Run.existing(job.settings.reuse)
+    same_splits = earlier.get("division", {}).get("splits") == job.dataset.division.splits.tolist()
+    plan, names = earlier.get("plan"), ("crop_fraction", "levels", "balanced")
+    return earlier if same_splits and all(plan.get(n) == getattr(job.plan, n) for n in names) else None
+
+
+def with_suitable_parent(job: Job, parent: Parent, resolution: int) -> Run | None:
+    """The run to reuse, if it adapted this parent at no much lower resolution."""
+    if not ((earlier := comparable_run(job)) and holds_tensors(earlier.network_file(PARENT_FILE))):
+        return None
     adapted = earlier.get("parent")
     suits = adapted["name"] == parent.name and adapted["architecture"]["resolution"] >= 0.65 * resolution
     return earlier if suits else None

@@ -11,9 +11,10 @@ from filelock import FileLock, Timeout
 
 from netwright.errors import NetwrightError
 
-FORMAT = 1
+FORMAT = 2
 DATABASE, CONTROL_DATABASE, LOCK, NETWORKS = "run.db", "control.db", "run.lock", "networks"
 RESULT_FILE, WEIGHTS_FILE, REPORT_FILE = "result.json", "model.safetensors", "report.html"
+SPLITS_FILE, PARENT_FILE = "splits.csv", "parent.safetensors"
 _LITTER = {LOCK, ".DS_Store", "Thumbs.db", "desktop.ini"}
 
 Value = TypeVar("Value")
@@ -35,9 +36,9 @@ class Run:
     def begun(self) -> bool:
         """Whether the folder holds a run, which must be one that this version can read."""
         version = self.get("format")
-        if version not in (None, FORMAT):
+        if version not in (None, *range(1, FORMAT + 1)):
             raise NetwrightError(
-                f"{self.folder} has run format {version}, and this version reads {FORMAT}: upgrade Netwright."
+                f"{self.folder} has run format {version}, which is newer than {FORMAT}: upgrade Netwright."
             )
         return version is not None
 
@@ -68,7 +69,6 @@ class Run:
             yield
 
     def network_file(self, name: str) -> Path:
-        (self.folder / NETWORKS).mkdir(exist_ok=True)
         return self.folder / NETWORKS / name
 
     def get(self, name: str, default: Any = None) -> Any:

@@ -1,17 +1,19 @@
 """What the user asked for, checked, and the part of it that a resumed run must share."""
 
-import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from netwright.data.listing import Reading
 from netwright.errors import NetwrightError, import_extra
+from netwright.networks.checkpoints import weights_identity
 from netwright.spaces.architectures import Architecture, digest
 
 METHODS = ("henas", "henas-paper", "renas", "evolution", "random")
 GIVEN = "given"  # the method of a run that trains the user's own architecture
+CHOICES = {"crop": ("whole", "centre"), "objective": ("recall", "accuracy")}
 RANGES = {
     "evaluations": (1, 1_000_000),
     "batch": (1, 4096),
@@ -21,6 +23,7 @@ RANGES = {
 }
 # These change where or how much is computed, but nothing that has been computed already.
 FREE_ON_RESUME = ("evaluations", "device", "workers", "ray", "control", "int8")
+READING = ("label_column", "group_column", "images")  # a resumed run compares what they lead to
 NOT_FOR_RENAS = (
     "max_latency",
     "latency_profile",
@@ -50,6 +53,12 @@ class Settings:
     ray: str | None = None
     reuse: Path | None = None
     mirror: bool | None = None
+    turn: bool | None = None
+    crop: str | None = None
+    objective: str | None = None
+    label_column: str | None = None
+    group_column: str | None = None
+    images: Path | None = None
     control: bool = False
     int8: bool = False
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -58,6 +67,9 @@ class Settings:
     def __post_init__(self) -> None:
         if self.method not in METHODS and self.architecture is None:
             raise NetwrightError(f"There is no method {self.method!r}: use one of {', '.join(METHODS)}.")
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise NetwrightError(f"{flag(name)} is {value!r}: give {' or '.join(choices)}.")
         for name, (least, most) in RANGES.items():
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Integral) and least <= int(value) <= most):
@@ -73,15 +85,21 @@ class Settings:
         if self.latency_profile and self.max_latency is None:
             raise NetwrightError("--latency-profile needs a limit to apply: add --max-latency.")
 
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.label_column, self.group_column, self.images)
+
+    def views(self, harmless: Collection[str]) -> dict[str, bool]:
+        """Whether images are mirrored, flipped and turned: as the user asked, or else if `harmless`."""
+        asked = {"mirror": self.mirror, "flip": self.mirror is not False and self.turn, "turn": self.turn}
+        return {name: name in harmless if wish is None else wish for name, wish in asked.items()}
+
     def identity(self) -> dict[str, Any]:
         """Files count by their content and `reuse` by its presence, so that they may be moved."""
-        identity = {name: value for name, value in vars(self).items() if name not in FREE_ON_RESUME}
-        for name in ("weights", "latency_profile"):
-            if identity[name] and Path(identity[name]).is_file():
-                with Path(identity[name]).open("rb") as file:
-                    identity[name] = f"file {hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
+        identity = {name: value for name, value in vars(self).items() if name not in FREE_ON_RESUME + READING}
         return identity | {
-            "latency_profile": identity["latency_profile"] and str(identity["latency_profile"]),
+            "weights": self.weights and weights_identity(self.weights),
+            "latency_profile": self.latency_profile and weights_identity(str(self.latency_profile)),
             "reuse": self.reuse and "given",
             "options": ", ".join(f"{name}={value}" for name, value in sorted(self.options.items())) or None,
             "architecture": self.architecture and digest(self.architecture),

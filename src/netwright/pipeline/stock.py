@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
-from torch.nn import functional
-
-from netwright.data.dataset import Survey
+from netwright.data.dataset import Dataset, Survey
 from netwright.errors import NetwrightError
+from netwright.export.onnx import ExportError
 from netwright.networks.weights import load_pretrained
 from netwright.pipeline.job import Job, Start
 from netwright.pipeline.limits import Limits
@@ -17,17 +16,20 @@ from netwright.progress import say
 from netwright.spaces.mobile import MobileArchitecture
 from netwright.spaces.parents import PARENTS, STOCK, Parent
 from netwright.training.adapt import with_new_classifier
-from netwright.training.fit import fit, predict
+from netwright.training.fit import DivergedError, fit, log_losses, predict
 
 RESOLUTION_STEP = 4
 TRIAL_SHARE = 1 / 6  # of the epochs, for choosing between the stock networks
+NONE_FITS = "No stock network fits these limits, so there is none to compare with."
+FAILED = "The stock network failed in training or export, so there is none to compare with."
+NONE_AT_HAND = "The stock networks that fit these limits could not be downloaded, so none is compared with."
 
 
 def _shaped(name: str, classes: int, resolution: int) -> MobileArchitecture:
     return replace(PARENTS[name].architecture, classes=classes, resolution=resolution)
 
 
-def stock_resolutions(data: Survey, limits: Limits, *others: Parent) -> dict[str, int]:
+def stock_resolutions(data: Survey | Dataset, limits: Limits, *others: Parent) -> dict[str, int]:
     """For the stock networks and `others`, the highest resolution that fits, if any does."""
     every = range(SMALLEST_RESOLUTION, largest_resolution(data) + 1, RESOLUTION_STEP)
     return {
@@ -95,13 +97,18 @@ def train_stock(job: Job, sources: dict[str, str]) -> None:
             checkpoint=checkpoint,
             team=job.team,
         )
-        return float(
-            functional.cross_entropy(predict(model, job.validation, resolution), job.validation.labels)
-        )
+        images = job.validation
+        return float(images.weights @ log_losses(predict(model, images, resolution), images))
 
     if not entrants:
+        could_fit = not job.plan.stock and stock_resolutions(job.dataset, job.limits)
+        job.run.put({"no_stock": NONE_AT_HAND if could_fit else NONE_FITS})
         return
-    best = next(iter(entrants))
-    if len(entrants) > 1:
-        best = min(entrants, key=lambda name: job.run.once(f"trial/{name}", partial(trial_loss, name)))
-    job.trained("stock", PARENTS[best].title, entrants[best], partial(start, best, job.plan.epochs))
+    try:
+        best = next(iter(entrants))
+        if len(entrants) > 1:
+            best = min(entrants, key=lambda name: job.run.once(f"trial/{name}", partial(trial_loss, name)))
+        job.trained("stock", PARENTS[best].title, entrants[best], partial(start, best, job.plan.epochs))
+    except (DivergedError, ExportError) as error:  # which must not cost the user the searched network
+        say(f"The stock network is left out. {error}")
+        job.run.put({"no_stock": FAILED})

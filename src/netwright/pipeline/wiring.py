@@ -8,7 +8,7 @@ from netwright.data.dataset import Survey
 from netwright.networks.build import build
 from netwright.pipeline.job import Job, Start
 from netwright.pipeline.limits import Limits
-from netwright.pipeline.plan import Plan, crop_fraction, decoded_side
+from netwright.pipeline.plan import Plan, decoded_side
 from netwright.pipeline.settings import Settings
 from netwright.renas.derive import random_architecture
 from netwright.renas.plan import WiringPlan, plan_wiring
@@ -47,9 +47,7 @@ class Wiring:
 
     def plan(self, data: Survey, limits: Limits, gpu: bool) -> Plan:
         plan = wiring_plan(data, limits, gpu, self.settings)
-        return Plan(
-            decoded_side(data, plan.resolution), crop_fraction(data), plan.epochs, details=asdict(plan)
-        )
+        return Plan(decoded_side(plan.resolution), plan.epochs, details=asdict(plan), pretrained=False)
 
     def run(self, job: Job) -> None:
         # A class whose files all proved unreadable was still counted when the plan was made.
@@ -67,7 +65,7 @@ class Wiring:
                 checkpoint=checkpoint,
                 team=job.team,
             )
-            job.test_mirroring(found.network, plan.resolution)
+            job.test_views(found.network, plan.resolution)
             return {"architecture": to_document(found.architecture), "probabilities": found.probabilities}
 
         winner = from_document(job.run.once("wiring", search)["architecture"])

@@ -68,7 +68,8 @@ class Alternation(Objective):
 
     def train_alpha(self, held_out: Images, recipe: Recipe, team: Team = ALONE) -> None:
         alpha, resolution = self.parent.alpha, self.parent.architecture.resolution
-        positions, seed = torch.randint(len(held_out), (recipe.batch_size,)), int(torch.randint(2**62, ()))
+        positions = held_out.weights.cpu().multinomial(recipe.batch_size, replacement=True)
+        seed = int(torch.randint(2**62, ()))
         batch, weight = team.part(held_out.batch(positions, resolution, recipe.augmentation, seed))
         pairs = sample_pairs(alpha.detach())
         active, rivals = pairs.T.tolist()

@@ -99,7 +99,7 @@ def cost_charts(content: ReportContent) -> list[Chart]:
     costs = [cost for cost in costs if cost != "params" or content.limits.params]
     for cost in costs:
         points = _points(candidates, cost, "validation_accuracy")
-        with _drawing(charts, COSTS[cost], "Validation accuracy", is_wide=True) as axes:
+        with _drawing(charts, COSTS[cost], f"Validation {content.measure}", is_wide=True) as axes:
             _dots(axes, points, "faint", "Candidates, untrained")
             axes.step(
                 *front(points), where="post", color=COLOURS["searched"], linewidth=1.2, label="Their front"
@@ -153,7 +153,7 @@ def surrogate_charts(search: Search) -> list[Chart]:
 def training_charts(content: ReportContent) -> list[Chart]:
     charts: list[Chart] = []
     networks = {"searched": content.searched, "stock": content.stock}
-    for name, label in (("loss", "Training loss"), ("validation_accuracy", "Validation accuracy")):
+    for name, label in (("loss", "Training loss"), ("validation_accuracy", f"Validation {content.measure}")):
         curves = {
             role: np.array([getattr(epoch, name) for epoch in network.epochs], float)
             for role, network in networks.items()

@@ -6,6 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from netwright.metrics import Answers
+from netwright.report.thresholds import Abstention, Alarm
 from netwright.spaces.mobile import MobileArchitecture
 
 
@@ -37,7 +39,8 @@ class Int8:
 
     test_accuracy: float
     file_bytes: int
-    latency_ms: float
+    latency_ms: float | None  # unknown where the limit is for another device
+    test_mean_recall: float | None = None
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,14 @@ class Mistake:
 
 
 @dataclass(frozen=True)
+class Group:
+    """Images that were taken to show one object."""
+
+    size: int
+    examples: Sequence[tuple[str, np.ndarray]]  # each one's name and pixels
+
+
+@dataclass(frozen=True)
 class Skipped:
     path: str
     reason: str
@@ -107,6 +118,16 @@ class ReportContent:
     searched: Network | None = None  # without a search or wiring: the architecture the user gave
     stock: Network | None = None
     test_labels: np.ndarray | None = None  # the true class of each test image
+    test_groups: np.ndarray | None = None  # equal for test images of one object; by default all differ
+    familiar: Sequence[int] = ()  # the places of the test images whose object seems to be in training too
+    balanced: bool = False  # whether the objective, and every validation figure, is the mean recall
+    no_stock: str = ""  # why there is no stock network
+    groups: Sequence[Group] = ()
+    alarms: Sequence[Alarm] = ()
+    abstentions: Sequence[Abstention] = ()
+    crop_fraction: float | None = None
+    levels: Sequence[float] | None = None
+    pretrained: bool = False  # whether the network descends from pretrained weights
     mistakes: Sequence[Mistake] = ()  # of the shipped network; see `most_confident_mistakes`
     int8: Int8 | None = None
     limits: Limits = Limits()
@@ -123,6 +144,17 @@ class ReportContent:
     @property
     def shipped_network(self) -> Network | None:
         return {"searched": self.searched, "stock": self.stock, None: None}[self.shipped]
+
+    @property
+    def measure(self) -> str:
+        return "mean recall" if self.balanced else "accuracy"
+
+    def answers(self, network: Network | None) -> Answers | None:
+        """What the network said of the test images, once that is known."""
+        if network is None or network.test_predictions is None or self.test_labels is None:
+            return None
+        groups = np.arange(len(self.test_labels)) if self.test_groups is None else self.test_groups
+        return Answers(self.test_labels, network.test_predictions, groups)
 
 
 def most_confident_mistakes(

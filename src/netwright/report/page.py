@@ -3,7 +3,6 @@
 import base64
 import io
 import shlex
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -11,18 +10,18 @@ import numpy as np
 from PIL import Image
 from scipy.stats import kendalltau
 
-from netwright.files import write_bytes
 from netwright.report import charts, drawings
 from netwright.report.classes import class_rows, confusion
 from netwright.report.content import ReportContent, Search
-from netwright.report.verdict import compare_with_control, correctness, verdict
+from netwright.report.figures import baseline_figures, recall_line
+from netwright.report.verdict import compare_with_control, verdict
 from netwright.units import format_count
 
 THUMBNAIL_SIDE = 192
 LEAST_RANKED = 8  # a rank correlation of fewer candidates says nothing
 
 
-def write_report(content: ReportContent, path: Path) -> None:
+def render(content: ReportContent) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("netwright.report"),
         autoescape=True,
@@ -51,22 +50,22 @@ def write_report(content: ReportContent, path: Path) -> None:
         classes=_classes(content),
     )
     # A file name that is not valid Unicode must not cost the whole report.
-    write_bytes(path, page.encode(errors="backslashreplace"))
+    return page.encode(errors="backslashreplace")
 
 
 def _networks(content: ReportContent) -> list[dict[str, Any]]:
     rows = []
     for role, network in (("searched", content.searched), ("stock", content.stock)):
         if network:
-            correct = correctness(content, network)
             was_given = role == "searched" and not (content.search or content.wiring or content.stock)
             title = (
                 f"Stock {network.name}"
                 if role == "stock"
                 else f"{'Your' if was_given else 'Searched'} network"
             )
-            accuracy = None if correct is None else correct.mean()
-            rows.append({"role": role, "title": title, "network": network, "accuracy": accuracy})
+            answers = content.answers(network)
+            scores = [answers and answers.score(balanced) for balanced in (False, True)]
+            rows.append({"role": role, "title": title, "network": network, "scores": scores})
     return rows
 
 
@@ -85,12 +84,16 @@ def _search(search: Search) -> dict[str, Any]:
 
 
 def _classes(content: ReportContent) -> dict[str, Any] | None:
-    shipped = content.shipped_network
-    if shipped is None or shipped.test_predictions is None or content.test_labels is None:
+    if not (answers := content.answers(content.shipped_network)):
         return None
-    outcome = content.classes, np.asarray(content.test_labels), np.asarray(shipped.test_predictions)
-    other = correctness(content, content.stock if content.shipped == "searched" else content.searched)
-    return {"rows": class_rows(*outcome, other), "confusion": confusion(*outcome)}
+    outcome = content.classes, answers.labels, answers.predictions
+    other = content.answers(content.stock if content.shipped == "searched" else content.searched)
+    return {
+        "rows": class_rows(*outcome, other.correct if other else None),
+        "confusion": confusion(*outcome),
+        "baseline": baseline_figures(answers, content.classes),
+        "recalls": recall_line(answers, content.classes),
+    }
 
 
 def _thumbnail(pixels: np.ndarray) -> str:

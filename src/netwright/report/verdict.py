@@ -2,37 +2,23 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from netwright.metrics import Answers, Interval, Outcome
 from netwright.report.content import Network, ReportContent, Search
+from netwright.report.figures import baseline_sentence, no_better
 from netwright.units import format_count
 
-Z = 1.959964  # all intervals are 95%
 CONTROL_CHANCE = 0.01  # how seldom luck must do as well before a search is said to beat its control
 NOTABLE_RATIO = 1.1
-
-Outcome = Literal["gain", "no evidence", "loss"]
-
-
-@dataclass(frozen=True)
-class Interval:
-    estimate: float
-    low: float
-    high: float
-
-    @property
-    def outcome(self) -> Outcome:
-        """For a difference: what its sign is known to be."""
-        return "gain" if self.low > 0 else "loss" if self.high < 0 else "no evidence"
 
 
 @dataclass(frozen=True)
 class Verdict:
     headline: str
     sentences: tuple[str, ...]
-    difference: Interval | None = None  # searched minus stock, in test accuracy
+    difference: Interval | None = None  # searched minus stock, in the objective on the test images
 
 
 @dataclass(frozen=True)
@@ -55,27 +41,6 @@ class ControlComparison:
         return f"There is no evidence that the search beat random sampling: {found}{luck}."
 
 
-def accuracy_interval(correct: np.ndarray) -> Interval:
-    """Wilson's interval, from whether each image was classified rightly."""
-    count, accuracy = len(correct), float(np.mean(correct))
-    centre = (accuracy * count + Z**2 / 2) / (count + Z**2)
-    margin = Z * math.sqrt(accuracy * (1 - accuracy) * count + Z**2 / 4) / (count + Z**2)
-    return Interval(accuracy, max(0.0, centre - margin), min(1.0, centre + margin))
-
-
-def paired_interval(first: np.ndarray, second: np.ndarray) -> Interval:
-    """The first accuracy minus the second, from which of the same images each network got right.
-
-    Bonett and Price's interval: one imagined image for each side keeps it honest when the networks
-    disagree on only a few, where the plain formula and the bootstrap shrink to nothing.
-    """
-    first, second = np.asarray(first, bool), np.asarray(second, bool)
-    wins, losses, count = int(np.sum(first & ~second)), int(np.sum(second & ~first)), len(first)
-    centre = (wins - losses) / (count + 2)
-    margin = Z * math.sqrt(((wins + losses + 2) / (count + 2) - centre**2) / (count + 2))
-    return Interval((wins - losses) / count, max(-1.0, centre - margin), min(1.0, centre + margin))
-
-
 def compare_with_control(search: Search) -> ControlComparison | None:
     """An exact test on the top of the two rankings, since only a search's best candidates matter.
 
@@ -93,56 +58,89 @@ def compare_with_control(search: Search) -> ControlComparison | None:
     return ControlComparison(count, ahead, chance)
 
 
-def correctness(content: ReportContent, network: Network | None) -> np.ndarray | None:
-    """Which test images the network got right, once that is known."""
-    if network is None or network.test_predictions is None or content.test_labels is None:
-        return None
-    return np.asarray(network.test_predictions) == content.test_labels
-
-
 def verdict(content: ReportContent) -> Verdict:
     shipped = content.shipped_network
-    correct = correctness(content, shipped)
-    if shipped is None or correct is None:
+    if shipped is None or (answers := content.answers(shipped)) is None:
         done = len(content.search.candidates) if content.search else 0
         so_far = [f"Candidates evaluated so far: {done:,}."] if done else []
         return Verdict("This run has not finished", (*so_far, "Repeating its command carries on from here."))
-    accuracy = accuracy_interval(correct)
     kind = f"the stock {shipped.name}, which" if content.shipped == "stock" else "a network that"
     sentences = [
-        f"You got {kind} needs {format_count(shipped.madds)} multiply-adds per image and is right on "
-        f"{accuracy.estimate:.1%} of {len(correct):,} unseen test images "
-        f"(95% interval: {accuracy.low:.1%} to {accuracy.high:.1%})."
+        f"You got {kind} needs {format_count(shipped.madds)} multiply-adds per image. {_figures(answers)}",
+        *_flattery(content, answers),
+        baseline_sentence(answers, content.classes),
     ]
-    headline, difference = f"Your model is {accuracy.estimate:.1%} accurate", None
-    searched, stock = correctness(content, content.searched), correctness(content, content.stock)
-    if content.searched and content.stock and searched is not None and stock is not None:
-        difference = paired_interval(searched, stock)
-        headline = {
-            "gain": "The searched network beats the stock one",
-            "no evidence": "No evidence of a gain over the stock network",
-            "loss": "The stock network beats the searched one",
-        }[difference.outcome]
-        sentences += [_against_stock(difference, content.stock), *_savings(content.searched, content.stock)]
+    accuracy, recall = answers.score(balanced=False), answers.score(balanced=True)
+    headline, difference = f"Your model has {accuracy:.1%} accuracy and {recall:.1%} mean recall", None
+    searched, stock = content.answers(content.searched), content.answers(content.stock)
+    if content.searched and content.stock and searched and stock:
+        difference = searched.lead_over(stock, content.balanced)
+        sentences += [_against_stock(difference, content), *_savings(content.searched, content.stock)]
         if content.shipped == "stock" or difference.outcome == "loss":
             sentences.append(
                 f"The {content.shipped} network is the one delivered, because that choice is made on the "
                 "validation images and never on the test images."
             )
+    elif content.no_stock:
+        sentences.append(content.no_stock)
     if content.search and (control := compare_with_control(content.search)):
         sentences.append(control.sentence)
-    return Verdict(headline, tuple(sentences), difference)
+    if not answers.beats_majority(content.balanced):
+        headline = no_better(answers, content.classes)
+        if answers.score(content.balanced) > answers.majority.score(content.balanced):
+            sentences.insert(2 + bool(content.familiar), f"Its lead in {content.measure} could be luck.")
+    return Verdict(headline, (*sentences, *_int8_latency(content)), difference)
 
 
-def _against_stock(difference: Interval, stock: Network) -> str:
+def _figures(answers: Answers) -> str:
+    accuracy, recall = answers.interval(balanced=False), answers.interval(balanced=True)
+    images, groups = len(answers.labels), len(np.unique(answers.groups))
+    objects = f" in {groups:,} groups" if groups < images else ""
+    return (
+        f"It is right on {accuracy.estimate:.1%} of {images:,} test images{objects} "
+        f"(95% interval: {accuracy.low:.1%} to {accuracy.high:.1%}), and its mean recall over the classes is "
+        f"{recall.estimate:.1%} ({recall.low:.1%} to {recall.high:.1%})."
+    )
+
+
+def _flattery(content: ReportContent, answers: Answers) -> list[str]:
+    if not content.familiar:
+        return []
+    rest = np.delete(answers.correct, content.familiar)
+    others = f": on the other {len(rest):,}, the accuracy is {rest.mean():.1%}" if len(rest) else ""
+    return [
+        f"{len(content.familiar):,} of the test images seem to show an object that is in the training split "
+        f"too, so these figures may be too high for new objects{others}."
+    ]
+
+
+def _against_stock(difference: Interval, content: ReportContent) -> str:
+    assert content.stock
     points = difference.estimate * 100
     side = "ahead of" if points > 0 else "behind"
     standing = f"{abs(points):.1f} points {side}" if points else "level with"
-    doubt = ", so there is no evidence of a gain or a loss" if difference.outcome == "no evidence" else ""
+    conclusion = {
+        "gain": "the searched network beats the stock one",
+        "no evidence": "there is no evidence of a gain or a loss",
+        "loss": "the stock network beats the searched one",
+    }[difference.outcome]
     return (
-        f"On the same images the searched network is {standing} a fine-tuned {stock.name} within the same "
-        f"limits (95% interval: {difference.low * 100:+.1f} to {difference.high * 100:+.1f} points){doubt}."
+        f"In {content.measure}, the searched network is {standing} a fine-tuned {content.stock.name} within "
+        f"the same limits (95% interval: {difference.low * 100:+.1f} to {difference.high * 100:+.1f} "
+        f"points), so {conclusion}."
     )
+
+
+def _int8_latency(content: ReportContent) -> list[str]:
+    if not (content.int8 and (limit := content.limits.latency_ms)):
+        return []
+    if (latency := content.int8.latency_ms) is None:
+        return ["The latency limit holds only for the float file: time the int8 file on the device."]
+    if latency > limit:
+        return [
+            f"The int8 file takes {latency:.3g} ms and breaks the limit of {limit:g} ms: use the float file."
+        ]
+    return []
 
 
 def _savings(searched: Network, stock: Network) -> list[str]:

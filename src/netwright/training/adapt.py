@@ -4,18 +4,22 @@ import math
 from dataclasses import replace
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 from netwright.networks.chunks import run_network
 from netwright.networks.mobile import ConvNorm, MobileNet, channels_last, folded
 from netwright.networks.regression import refit
 from netwright.training.batches import Images, to_unit
-from netwright.training.fit import accuracy
 
 PROBE_IMAGES, PROBE_IMAGES_PER_CLASS, MOST_PROBE_IMAGES = 512, 10, 10_000
 FROZEN_STAGES = 3
-KNOWN_ACCURACY = 0.25  # from which the classes must be the pretrained ones, in their order
+
+
+def probe(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    """The weight and bias of a linear classifier, by ridge regression."""
+    targets = features.new_zeros(len(labels), classes).scatter_(1, labels[:, None], math.log(10 * classes))
+    return refit(features, targets, None)
 
 
 @torch.no_grad()
@@ -24,7 +28,7 @@ def with_new_classifier(
 ) -> MobileNet:
     """A copy whose classifier is a linear probe, so that the first gradients do not wreck good features.
 
-    On the data that it was pretrained on, it keeps its own classifier, which has seen far more images.
+    It keeps its own classifier where that beats a probe, as on the data that it was pretrained on.
     """
     model = MobileNet(replace(source.architecture, classes=classes, resolution=resolution))
     kept = {name: each for name, each in source.state_dict().items() if not name.startswith("classifier")}
@@ -34,13 +38,16 @@ def with_new_classifier(
         max(PROBE_IMAGES, classes, min(MOST_PROBE_IMAGES, PROBE_IMAGES_PER_CLASS * classes)), seed
     )
     pooled, _ = run_network(folded(model), map(to_unit, sample.centred(resolution)))
-    targets = pooled.new_zeros(len(sample), classes).scatter_(
-        1, sample.labels[:, None], math.log(10 * classes)
-    )
-    weight, bias = refit(model.embed(pooled), targets, None)
+    features, labels = model.embed(pooled), sample.labels
+    weight, bias = probe(features, labels, classes)
     if classes == source.architecture.classes:
         own = [each.to(train.device) for each in source.classifier.parameters()]
-        if accuracy(functional.linear(model.embed(pooled), *own), sample.labels) > KNOWN_ACCURACY:
+        half = len(sample) // 2  # the classes take turns, so both halves have them all
+        with_own, with_probe = (
+            (functional.linear(features[half:], *layer).argmax(1) == labels[half:]).sum()
+            for layer in (own, probe(features[:half], labels[:half], classes))
+        )
+        if with_own > with_probe:
             weight, bias = own
     model.classifier.weight.copy_(weight)
     model.classifier.bias.copy_(bias)

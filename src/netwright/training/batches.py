@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -9,15 +10,23 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from netwright.metrics import image_weights
+
 RESIDENT_SHARE = 0.25  # of a GPU's free memory that one split may take; larger ones stream
+# A class is drawn in proportion to its size to this power. At 0, a few rare images would be learnt by heart.
+BALANCING_POWER = 0.25
+_QUARTER_TURNS = torch.stack([torch.tensor([[0.0, -1], [1, 0]]).matrix_power(turns) for turns in range(4)])
 
 
 @dataclass(frozen=True)
 class Augmentation:
     smallest_area: float = 0.25  # of the image that a crop keeps
+    largest_area: float = 1.0  # above 1, the image is shown smaller, with its edges drawn out
     stretch: float = 0.25  # largest |log| of a crop's aspect ratio
     overhang: float = 0.0  # share of the side by which a crop may leave the image
-    mirror: bool = False
+    mirror: bool = False  # left and right
+    flip: bool = False  # top and bottom
+    turn: bool = False  # by quarters
     cutout: float = 0.0  # side of a blanked square, as a share of the crop's
 
 
@@ -39,7 +48,7 @@ class Batch:
 
     pixels: Tensor  # uint8 (n, channels, side, side)
     labels: Tensor
-    positions: Tensor  # in the `Images` that they come from
+    rows: Tensor  # in the dataset
     crops: Tensor  # (n, 2, 3), from output to source coordinates, both in -1..1
     holes: Tensor | None  # (n, 3): centre x, centre y and half side, in output coordinates
     resolution: int
@@ -49,8 +58,8 @@ class Batch:
         # Bilinear sampling aliases when it shrinks by much, so most of the shrinking comes first.
         source = resize(self.pixels, min(self.pixels.shape[-1], round(size * 1.25))).float()
         steps = (torch.arange(size, device=source.device) * 2 + 1) / size - 1
-        along = self.crops.diagonal(dim1=1, dim2=2)[..., None] * steps + self.crops[..., 2:]
-        grid = torch.stack(torch.broadcast_tensors(along[:, 0, None, :], along[:, 1, :, None]), -1)
+        across, down = (self.crops[..., axis, None] * steps for axis in (0, 1))
+        grid = (across[:, :, None, :] + (down + self.crops[..., 2:])[..., None]).permute(0, 2, 3, 1)
         images = functional.grid_sample(source, grid, padding_mode="border", align_corners=False)
         if self.holes is not None:
             inside = (steps - self.holes[:, :2, None]).abs() < self.holes[:, 2:, None]
@@ -64,7 +73,7 @@ class Batch:
             yield Batch(
                 self.pixels[part],
                 self.labels[part],
-                self.positions[part],
+                self.rows[part],
                 self.crops[part],
                 holes,
                 self.resolution,
@@ -81,9 +90,11 @@ class Images:
         rows: NDArray[np.int64],
         device: torch.device,
         crop_fraction: float,
+        balanced: bool = False,
     ) -> None:
+        """`balanced` images count each class alike, in training and in scoring, whatever its size."""
         self._pixels, self._labels, self.rows = pixels, labels, rows
-        self.device, self.crop_fraction = device, crop_fraction
+        self.device, self.crop_fraction, self.balanced = device, crop_fraction, balanced
         self.labels = torch.from_numpy(labels[rows]).to(device)
         self._resident: Tensor | None = None
         if device.type == "cuda":
@@ -102,12 +113,31 @@ class Images:
     def __reduce__(self) -> tuple[type["Images"], tuple[object, ...]]:
         """Another machine gets these rows alone, and gets them on its CPU."""
         rows, pixels = np.arange(len(self)), np.asarray(self._pixels[self.rows])
-        return Images, (pixels, self._labels[self.rows], rows, torch.device("cpu"), self.crop_fraction)
+        labels, device = self._labels[self.rows], torch.device("cpu")
+        return Images, (pixels, labels, rows, device, self.crop_fraction, self.balanced)
+
+    def _with(self, rows: NDArray[np.int64], device: torch.device) -> "Images":
+        return Images(self._pixels, self._labels, rows, device, self.crop_fraction, self.balanced)
 
     def to(self, device: torch.device) -> "Images":
-        if device == self.device:
-            return self
-        return Images(self._pixels, self._labels, self.rows, device, self.crop_fraction)
+        return self if device == self.device else self._with(self.rows, device)
+
+    @cached_property
+    def weights(self) -> Tensor:
+        """Each image's share in a figure over all of them."""
+        return torch.from_numpy(image_weights(self._labels[self.rows], self.balanced)).float().to(self.device)
+
+    def epoch(self, seed: int) -> Tensor:
+        """As many positions as there are images, in a random order. If balanced, rare classes' repeat."""
+        generator = torch.Generator().manual_seed(seed)
+        order = torch.randperm(len(self), generator=generator)
+        if not self.balanced:
+            return order
+        # Systematic sampling: an image that is due 2.3 times comes two or three times.
+        due = self.weights.cpu().double()[order] ** (1 - BALANCING_POWER)
+        ends = (due.cumsum(0) * len(self) / due.sum() + torch.rand((), generator=generator)).long()
+        drawn = order.repeat_interleave(ends.diff(prepend=ends.new_zeros(1)))
+        return drawn[torch.randperm(len(drawn), generator=generator)]
 
     def sample(self, count: int, seed: int) -> "Images":
         """At most `count` images in a random order, in which the classes take turns."""
@@ -116,12 +146,10 @@ class Images:
         ordered = self._labels[rows][by_class]
         turns = np.empty_like(by_class)
         turns[by_class] = np.arange(len(rows)) - np.searchsorted(ordered, ordered)
-        rows = rows[np.argsort(turns, kind="stable")[:count]]
-        return Images(self._pixels, self._labels, rows, self.device, self.crop_fraction)
+        return self._with(rows[np.argsort(turns, kind="stable")[:count]], self.device)
 
     def split(self, size: int) -> list["Images"]:
-        parts = (self.rows[start : start + size] for start in range(0, len(self), size))
-        return [Images(self._pixels, self._labels, rows, self.device, self.crop_fraction) for rows in parts]
+        return [self._with(self.rows[at : at + size], self.device) for at in range(0, len(self), size)]
 
     def _take(self, positions: Tensor) -> Tensor:
         if self._resident is not None:
@@ -138,17 +166,21 @@ class Images:
             yield pixels.round().to(torch.uint8) if pixels.is_floating_point() else pixels
 
     def batch(self, positions: Tensor, resolution: int, augmentation: Augmentation, seed: int) -> Batch:
-        draws = torch.rand(len(positions), 7, generator=torch.Generator().manual_seed(seed))
-        side = (1 - draws[:, :1] * (1 - augmentation.smallest_area)).sqrt()
+        draws = torch.rand(len(positions), 9, generator=torch.Generator().manual_seed(seed))
+        smallest, largest = augmentation.smallest_area, augmentation.largest_area
+        side = (largest - draws[:, :1] * (largest - smallest)).sqrt()
         aspect = ((draws[:, 1:2] - 0.5) * augmentation.stretch).exp()
-        extents = (side * torch.cat([aspect, 1 / aspect], 1)).clamp(max=1)
-        centres = (2 * draws[:, 2:4] - 1) * (1 - extents + 2 * augmentation.overhang)
-        if augmentation.mirror:
-            extents[:, 0] *= torch.where(draws[:, 4] < 0.5, -1, 1)
-        crops = torch.cat([extents.diag_embed(), centres[..., None]], 2).to(self.device, non_blocking=True)
+        extents = (side * torch.cat([aspect, 1 / aspect], 1)).clamp(max=largest**0.5)
+        centres = (2 * draws[:, 2:4] - 1) * ((1 - extents).abs() + 2 * augmentation.overhang)
+        reflects = torch.tensor([augmentation.mirror, augmentation.flip]) & (draws[:, (4, 7)] < 0.5)
+        axes = torch.where(reflects, -extents, extents).diag_embed()
+        if augmentation.turn:
+            axes = axes @ _QUARTER_TURNS[(4 * draws[:, 8]).long()]
+        crops = torch.cat([axes, centres[..., None]], 2).to(self.device, non_blocking=True)
         holes = None
         if augmentation.cutout:
-            holes = functional.pad(2 * draws[:, 5:] - 1, (0, 1), value=augmentation.cutout)
+            holes = functional.pad(2 * draws[:, 5:7] - 1, (0, 1), value=augmentation.cutout)
             holes = holes.to(self.device, non_blocking=True)
         labels = self.labels[positions.to(self.device, non_blocking=True)]
-        return Batch(self._take(positions), labels, positions, crops, holes, resolution)
+        rows = torch.from_numpy(self.rows[positions.numpy()])
+        return Batch(self._take(positions), labels, rows, crops, holes, resolution)

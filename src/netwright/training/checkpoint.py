@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from netwright.errors import NetwrightError
 from netwright.files import write_bytes
+from netwright.networks.build import Network, build
+from netwright.spaces.architectures import from_document
 
 Part = nn.Module | torch.optim.Optimizer
 
@@ -21,10 +24,30 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, 
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    with safe_open(path, "pt") as file:
-        return {name: file.get_tensor(name) for name in list(file.keys())}, json.loads(
-            file.metadata()["notes"]
-        )
+    try:
+        with safe_open(path, "pt") as file:
+            tensors = {name: file.get_tensor(name) for name in list(file.keys())}
+            return tensors, json.loads(file.metadata()["notes"])
+    except (SafetensorError, FileNotFoundError, ValueError, TypeError, KeyError, RecursionError) as error:
+        raise NetwrightError(
+            f"{path} is missing, cut short or not Netwright's: repeat the run's command to restore it."
+        ) from error
+
+
+def load_network(path: Path) -> Network:
+    """A trained network in evaluation mode, whose attribute `classes` names its logits."""
+    tensors, notes = load_tensors(path)
+    model = build(from_document(notes["architecture"]))
+    model.load_state_dict(tensors)
+    model.classes = notes["classes"]
+    return model.eval()
+
+
+def holds_tensors(path: Path) -> bool:
+    try:
+        return bool(load_tensors(path))
+    except NetwrightError:
+        return False
 
 
 def save_checkpoint(path: Path, parts: Mapping[str, Part], notes: Mapping[str, Any]) -> None:

@@ -28,13 +28,13 @@ class Teacher:
     """On a CPU it answers once for each image, which costs one pass for all its students and their epochs."""
 
     def __init__(self, model: MobileNet, resolution: int, train: Images, sample: Images) -> None:
-        """`model` is folded and sees images at `resolution`."""
+        """`model` is folded and sees images at `resolution`. The rows of `train` are in rising order."""
         self.model, self.resolution, self.sample = model, resolution, sample
         self.features, _ = run_network(model, map(to_unit, sample.centred(resolution)))
         self.remembered = None
         size = 4 * len(train) * (model.architecture.head + model.architecture.classes)
         if train.device.type == "cpu" and size < MOST_REMEMBERED_BYTES:
-            self.remembered = run_network(model, self._counted(train))
+            self.remembered = torch.from_numpy(train.rows), *run_network(model, self._counted(train))
 
     def _counted(self, train: Images) -> Iterator[Tensor]:
         with progress("Asking the parent", len(train)) as advance:
@@ -61,9 +61,13 @@ class Distillation(Objective):
 
     def losses(self, model: nn.Module, batch: Batch) -> Iterator[Tensor]:
         if self.remembered:
-            features, answers = (each[batch.positions] for each in self.remembered)
+            rows, *outputs = self.remembered
+            features, answers = (each[torch.searchsorted(rows, batch.rows)] for each in outputs)
         else:
             features, answers = run_network(self.teacher, [batch.images(self.resolution)])
+        if self.trusts_labels:
+            places = torch.stack([batch.labels, answers.argmax(1)], 1)
+            answers = answers.scatter(1, places, answers.gather(1, places.flip(1)))
         student = cast(MobileNet, model)
         pooled = student.pooled(batch.images())
         logits = student.classifier(student.embed(pooled))

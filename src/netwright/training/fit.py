@@ -10,19 +10,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from netwright.errors import NetwrightError
+from netwright.errors import NetwrightError, is_out_of_memory
 from netwright.networks.mobile import channels_last
 from netwright.progress import progress
 from netwright.seeds import derive_seed
 from netwright.training import replay
 from netwright.training.batches import Batch, Images, to_unit
-from netwright.training.checkpoint import Part, load_checkpoint, save_checkpoint
+from netwright.training.checkpoint import Part, holds_tensors, load_checkpoint, save_checkpoint
 from netwright.training.hardware import has_bfloat16
 from netwright.training.recipe import Recipe, learning_rate_at, make_optimizer, resolution_at
 from netwright.training.team import ALONE, Team
 
 CHECKPOINT_SECONDS = 120  # bounds the work that a kill loses inside a long epoch
 CURVE_IMAGES = 256  # validation images behind each point of a training curve
+
+
+class DivergedError(NetwrightError):
+    """The loss of one network is no longer finite."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Objective:
 
     label_smoothing = 0.1
     samples = False  # whether steps take different paths through the model
+    trusts_labels = False  # whether a label overrules a teacher, which has not seen all of these images
 
     def losses(self, model: nn.Module, batch: Batch) -> Iterator[Tensor]:
         """Each is differentiated before the next is asked for, so only one graph lives at a time."""
@@ -62,15 +67,29 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 
 
 @torch.no_grad()
-def predict(model: nn.Module, images: Images, resolution: int, *, mirrored: bool = False) -> Tensor:
-    """Logits of the centred images, in evaluation mode."""
+def predict(
+    model: nn.Module, images: Images, resolution: int, view: Callable[[Tensor], Tensor] = lambda each: each
+) -> Tensor:
+    """Logits of the images without augmentation, or of a `view` of them, in evaluation mode."""
     model.eval()
-    batches = images.centred(resolution, 32)
-    return torch.cat([model(to_unit(pixels.flip(-1) if mirrored else pixels)) for pixels in batches])
+    return torch.cat([model(to_unit(view(pixels))) for pixels in images.centred(resolution, 32)])
 
 
-def accuracy(logits: Tensor, labels: Tensor) -> float:
-    return int((logits.argmax(1) == labels).sum()) / len(labels)
+def accuracy(logits: Tensor, images: Images) -> float:
+    """Over the first images, as many as there are logits. For balanced images it is the mean recall."""
+    labels, weights = images.labels[: len(logits)], images.weights[: len(logits)].double()
+    return float(weights[logits.argmax(1) == labels].sum() / weights.sum())
+
+
+def log_losses(logits: Tensor, images: Images) -> Tensor:
+    return functional.cross_entropy(logits, images.labels, reduction="none")
+
+
+def mean_and_error(values: Tensor, weights: Tensor) -> tuple[float, float]:
+    """A weighted mean, and its standard error."""
+    shares = weights / weights.sum()
+    mean = shares @ values
+    return float(mean), float((shares * (values - mean)).norm())
 
 
 @dataclass
@@ -109,8 +128,7 @@ class Trainer:
             epoch, position = divmod(step, self.per_epoch)
             if position == 0 or step == self.first:
                 self.model.train()
-                shuffler = torch.Generator().manual_seed(derive_seed(seed, "order", epoch))
-                order = torch.randperm(len(train), generator=shuffler).tensor_split(self.per_epoch)
+                order = train.epoch(derive_seed(seed, "order", epoch)).tensor_split(self.per_epoch)
             resolution = resolution_at(recipe, self.resolution, step, self.steps)
             batch = train.batch(
                 order[position], resolution, recipe.augmentation, derive_seed(seed, "crop", step)
@@ -142,9 +160,9 @@ class Trainer:
                                 share.backward()
                             total += share.detach()
                 return total
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
                 self.pieces *= 2  # the same batch in smaller pieces, so that the recipe stays as it is
-                if 2 * self.pieces > len(batch.labels):
+                if not is_out_of_memory(error) or 2 * self.pieces > len(batch.labels):
                     raise
 
 
@@ -167,7 +185,7 @@ def fit(
     optimizer = make_optimizer(objective.parameters(model), recipe)
     parts = {"model": model, "optimizer": optimizer, **objective.parts()}
     notes: dict[str, Any] = {"step": 0, "loss": 0.0, "curve": []}
-    if checkpoint and checkpoint.exists():
+    if checkpoint and holds_tensors(checkpoint):
         notes = load_checkpoint(checkpoint, parts)
     trainer = Trainer(
         model, objective, optimizer, recipe, resolution, seed, train, validation, team, notes["step"]
@@ -177,7 +195,7 @@ def fit(
             # After a few steps at the usual momentum, the statistics would still be the initial ones.
             layer.momentum = min(0.5, max(0.1, 10 / max(trainer.steps, 1)))
     # Followers read the run's images themselves.
-    team.send(replace(trainer, train=None, validation=None))  # type: ignore[arg-type]
+    team.send(replace(trainer, train=train.rows, validation=None))  # type: ignore[arg-type]
     curve, total = (
         [Epoch(**epoch) for epoch in notes["curve"]],
         torch.tensor(notes["loss"], device=train.device),
@@ -190,9 +208,9 @@ def fit(
             total += loss
             if ended := done % trainer.per_epoch == 0:
                 if not total.isfinite():
-                    raise NetwrightError(f"{label} diverged in epoch {len(curve) + 1}: try another --seed.")
+                    raise DivergedError(f"{label} diverged in epoch {len(curve) + 1}: try another --seed.")
                 side = resolution_at(recipe, resolution, done - 1, trainer.steps)  # which batch norm knows
-                score = accuracy(predict(model, watched, side), watched.labels) if watched else None
+                score = accuracy(predict(model, watched, side), watched) if watched else None
                 curve.append(Epoch(float(total) / trainer.per_epoch, score))
                 total.zero_()
             if checkpoint and (ended or time.monotonic() - saved > CHECKPOINT_SECONDS):

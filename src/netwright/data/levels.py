@@ -1,0 +1,50 @@
+"""One range for all of a dataset's images of more than 8 bits, so that they keep their contrast."""
+
+import io
+
+import numpy as np
+
+from netwright.data import images
+from netwright.data.decoding import spread_rows
+from netwright.data.images import Levels, UnreadableImageError
+from netwright.data.listing import Listing
+from netwright.data.threads import in_threads
+
+SAMPLE = 512
+STRAY_SHARE = 0.005  # of the images at either end, such as a blank frame, which must not set the range
+MARGIN = 0.05  # of the range on either side, for images that were not in the sample
+
+
+def find_levels(listing: Listing) -> Levels | None:
+    """From training images spread over the listing. None where the upper 8 of 16 bits serve."""
+
+    def extremes(row: int) -> Levels | None:
+        try:
+            content = listing.read(row)
+            if not isinstance(content, bytes):
+                return None if content.dtype == np.uint8 else _extremes(content)
+            with images.opened(io.BytesIO(content)) as image:
+                return None if (values := images.deep_values(image)) is None else _extremes(values)
+        except UnreadableImageError:
+            return None
+
+    if not (found := list(filter(None, in_threads(extremes, spread_rows(listing, SAMPLE))))):
+        return None
+    lows, highs = np.sort(found, axis=0).T
+    stray = int(STRAY_SHARE * len(found))
+    low, high = float(lows[stray]), float(highs[-1 - stray])
+    # Data that fills half of its bits keeps their whole range, as its 8-bit twin would.
+    top = 2 ** max(1, int(high).bit_length()) - 1
+    if low >= 0 and (high - low >= top / 2 or high == low):
+        return None if top == 65535 else (0.0, float(top))
+    margin = MARGIN * (high - low) or 1
+    return low - margin, high + margin
+
+
+def _extremes(values: np.ndarray) -> Levels | None:
+    """Values that fill 2 × 2 pixels, which a sensor's dead and hot pixels do not."""
+    corners = [values[row::2, column::2] for row in (0, 1) for column in (0, 1)]
+    height, width = corners[-1].shape[:2]
+    blocks = np.stack([each[:height, :width] for each in corners]) if height and width else values[None]
+    lows, highs = (each[np.isfinite(each)] for each in (blocks.max(0), blocks.min(0)))
+    return tuple(sorted((lows.min(), highs.max()))) if lows.size and highs.size else None

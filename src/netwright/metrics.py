@@ -1,0 +1,108 @@
+"""Figures of a classifier on labelled images, and how sure they are.
+
+An image's `weight` is its share in a figure, and the weights add up to 1: equal weights give the accuracy,
+and those that count each class alike give the mean recall. Images in one `group` show the same object, so
+they are not independent evidence.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+Z = 1.959964  # all intervals are 95%
+LUCK = 0.01  # how seldom luck must do as well before a model is said to beat the baseline
+FEWEST_SHUFFLES, MOST_SHUFFLES, SHUFFLED_IMAGES = 100, 2000, 4_000_000
+FEWEST_FOR_TOP5 = 20  # classes, for top-5 accuracy to be worth reading
+
+Outcome = Literal["gain", "no evidence", "loss"]
+
+
+@dataclass(frozen=True)
+class Interval:
+    estimate: float
+    low: float
+    high: float
+
+    @property
+    def outcome(self) -> Outcome:
+        """For a difference: what its sign is known to be."""
+        return "gain" if self.low > 0 else "loss" if self.high < 0 else "no evidence"
+
+
+def image_weights(labels: np.ndarray, balanced: bool) -> np.ndarray:
+    weights = 1 / np.bincount(labels)[labels] if balanced else np.ones(len(labels))
+    return weights / weights.sum()
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """What a classifier said of some images, beside their labels."""
+
+    labels: np.ndarray
+    predictions: np.ndarray
+    groups: np.ndarray
+
+    def __getitem__(self, chosen: np.ndarray) -> "Answers":
+        return Answers(self.labels[chosen], self.predictions[chosen], self.groups[chosen])
+
+    @property
+    def correct(self) -> np.ndarray:
+        return self.labels == self.predictions
+
+    @property
+    def recalls(self) -> dict[int, float]:
+        """Of each class that has images."""
+        images, right = np.bincount(self.labels), np.bincount(self.labels, self.correct)
+        return {label: float(right[label] / images[label]) for label in np.flatnonzero(images).tolist()}
+
+    @property
+    def majority(self) -> "Answers":
+        """The baseline: always the commonest class."""
+        return Answers(self.labels, np.full_like(self.labels, np.bincount(self.labels).argmax()), self.groups)
+
+    def score(self, balanced: bool) -> float:
+        """The mean recall, or the accuracy."""
+        return float(np.mean([*self.recalls.values()] if balanced else self.correct))
+
+    def interval(self, balanced: bool) -> Interval:
+        """Wilson's interval. Each group is one observation, and unequal ones count as fewer (Kish)."""
+        score, count = self.score(balanced), _effective(image_weights(self.labels, balanced), self.groups)
+        centre = (score * count + Z**2 / 2) / (count + Z**2)
+        margin = Z * math.sqrt(score * (1 - score) * count + Z**2 / 4) / (count + Z**2)
+        return Interval(score, max(0.0, centre - margin), min(1.0, centre + margin))
+
+    def lead_over(self, other: "Answers", balanced: bool) -> Interval:
+        """This score minus that of other answers on the same images.
+
+        Bonett and Price's interval, with the variance summed over groups. One imagined group for each side
+        keeps it honest when the two disagree on only a few, where the plain formula shrinks to nothing.
+        """
+        weights = image_weights(self.labels, balanced)
+        count, leads = _effective(weights, self.groups), self.correct.astype(float) - other.correct
+        sizes, totals = (np.bincount(self.groups, count * each) for each in (weights, weights * leads))
+        centre = totals.sum() / (count + 2)
+        residuals = np.append(totals - centre * sizes, [1 - centre, -1 - centre])
+        margin = Z * float(np.linalg.norm(residuals)) / (count + 2)
+        lead = self.score(balanced) - other.score(balanced)
+        return Interval(lead, max(-1.0, centre - margin), min(1.0, centre + margin))
+
+    def beats_majority(self, balanced: bool) -> bool:
+        """Whether the score is above the baseline's, and above what shuffling these answers gives by luck."""
+        if self.score(balanced) <= self.majority.score(balanced) + 1e-9:
+            return False
+        # A rare class has too few images for a normal approximation.
+        weights, generator = image_weights(self.labels, balanced), np.random.default_rng(0)
+        shuffles = range(max(FEWEST_SHUFFLES, min(MOST_SHUFFLES, SHUFFLED_IMAGES // len(weights))))
+        lucky = np.array(
+            [weights @ (generator.permutation(self.predictions) == self.labels) for _ in shuffles]
+        )
+        # Luck moves whole groups, so it spreads further than a shuffle of single images.
+        spread = math.sqrt(1 / np.square(weights).sum() / _effective(weights, self.groups))
+        lucky = lucky.mean() + spread * (lucky - lucky.mean())
+        return bool(np.mean(lucky >= self.score(balanced) - 1e-9) < LUCK)
+
+
+def _effective(weights: np.ndarray, groups: np.ndarray) -> float:
+    return 1 / float(np.square(np.bincount(np.unique(groups, return_inverse=True)[1], weights)).sum())

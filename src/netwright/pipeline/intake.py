@@ -1,0 +1,101 @@
+"""A run's images: grouped, split and framed once at its start, and read in the same way when it resumes."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from netwright.data.dataset import Dataset, Labelled, Survey, open_divided
+from netwright.data.division import Division
+from netwright.data.listing import VALIDATION
+from netwright.data.summary import notices
+from netwright.errors import NetwrightError
+from netwright.pipeline import format1
+from netwright.pipeline.job import planned_dataset, trained_rows
+from netwright.pipeline.plan import Plan, centre_fraction, decoded_side
+from netwright.pipeline.preview import centre_is_clearly_better, pretrained_embedder
+from netwright.pipeline.run import Run
+from netwright.pipeline.settings import Settings
+from netwright.progress import say
+
+OBLONG = 1.15  # squarer images have too little to crop for a test to be worth its time
+
+
+def open_afresh(data: Survey, plan: Plan, settings: Settings) -> tuple[Plan, Dataset]:
+    """The method's plan, completed by the framing and the objective, and the images."""
+    embedder = pretrained_embedder(data, settings.weights) if plan.pretrained else None
+    divided, fraction = open_divided(data, seed=settings.seed, embedder=embedder), centre_fraction(data)
+    is_centred = settings.crop == "centre"
+    if settings.crop is None and embedder and data.long_side >= OBLONG * data.native_side:
+        is_centred = centre_is_clearly_better(divided, embedder, fraction, settings.seed)
+        if is_centred:
+            say("The validation images clearly favour the centre of each image; --crop whole overrides that.")
+    if is_centred:
+        plan = replace(plan, crop_fraction=fraction, side=decoded_side(plan.side / fraction))
+    levels = data.listing.levels
+    plan = replace(
+        plan,
+        levels=list(levels) if levels else None,
+        balanced=settings.objective != "accuracy",
+        last_pass=VALIDATION not in divided.given,  # the user's own validation images are never trained on
+    )
+    return plan, planned_dataset(data, plan, lambda usable: divided.division)
+
+
+def reopen(data: Survey, run: Run) -> tuple[Plan, Dataset]:
+    def division(usable: Labelled) -> Division:
+        _require_same_data(run, usable)
+        if run.get("format") == 1:
+            return format1.drawn_division(usable, run.get("settings")["seed"])
+        return Division.from_document(run.get("division"))
+
+    plan = Plan(**run.get("plan"))
+    return plan, planned_dataset(data, plan, division)
+
+
+def division_facts(data: Dataset, plan: Plan) -> dict[str, Any]:
+    """The splits are stored, because features differ in their last digits from one machine to the next."""
+    return {
+        "fingerprint": data.fingerprint,
+        "known_groups": _groups_digest(data),
+        "division": data.division.document(),
+        "trained_on": np.unique(data.digests[trained_rows(data, plan)]).tolist(),
+    }
+
+
+def about_data(data: Dataset, name: str) -> dict[str, Any]:
+    summary = data.summary()
+    said = notices(summary)
+    if conflicts := summary["conflicts"]:
+        said.append(
+            f"{len(conflicts):,} sets of identical images differ in label; netwright check lists them."
+        )
+    splits = {"Training": data.train, "Validation": data.validation, "Test": data.test}
+    return {
+        "name": Path(name).name or name,
+        "classes": data.classes,
+        "splits": {split: len(rows) for split, rows in splits.items()},
+        "skipped": data.skipped,
+        "notices": said,
+    }
+
+
+def _groups_digest(data: Labelled) -> str:
+    """Of which images the user put together, whatever the groups are called."""
+    _, first, which = np.unique(data.known_groups, return_index=True, return_inverse=True)
+    return hashlib.sha256(np.where(data.known_groups < 0, -1, first[which]).tobytes()).hexdigest()
+
+
+def _require_same_data(run: Run, data: Labelled) -> None:
+    if run.get("fingerprint") == data.fingerprint and run.get("known_groups") in (None, _groups_digest(data)):
+        return
+    stored, change = run.get("data"), "some images, labels, groups or splits differ"
+    if differing := sorted(set(stored["classes"]) ^ set(data.classes)):
+        change = f"the class {differing[0]!r} is in only one of them"
+    elif (before := sum(stored["splits"].values())) != len(data.labels):
+        change = f"it had {before:,} images and there are now {len(data.labels):,}"
+    raise NetwrightError(
+        f"{run.folder} holds a run on other data ({change}): restore the data, or give another --out."
+    )

@@ -1,0 +1,73 @@
+"""What a pretrained network tells about the images before any training: their groups, and their framing."""
+
+import math
+import zlib
+
+import numpy as np
+import torch
+
+from netwright.data.dataset import Divided, Survey
+from netwright.data.likeness import FEATURE_SIDE, Embedder
+from netwright.errors import NetwrightError
+from netwright.networks.chunks import run_network
+from netwright.networks.mobile import channels_last, folded
+from netwright.networks.weights import load_pretrained
+from netwright.spaces.parents import SMALL
+from netwright.training.adapt import probe
+from netwright.training.batches import Images, resize, to_unit
+from netwright.training.fit import log_losses, mean_and_error
+
+PROBE_IMAGES, JUDGING_IMAGES = 1024, 768
+
+SCALES = [2 ** (step / 4) for step in range(-4, 13)]
+LEAST_GAIN = 0.02  # in log loss
+DOUBT = 2.0  # standard errors by which the centre must be ahead, and no class may be behind
+
+
+def pretrained_embedder(data: Survey, weights: str | None = None) -> Embedder | None:
+    """MobileNetV3-Small, or else the user's `weights`. None if neither can be had."""
+    if data.channels != 3:
+        return None
+    for source in filter(None, (SMALL.name, weights)):
+        try:
+            model = folded(load_pretrained(source)[1])
+            break
+        except NetwrightError:
+            continue
+    else:
+        return None
+    channels_last(model)
+
+    def embed(pixels: np.ndarray) -> np.ndarray:
+        images = to_unit(resize(torch.from_numpy(pixels).permute(0, 3, 1, 2), FEATURE_SIDE))
+        return run_network(model, [images])[0].numpy()
+
+    identity = zlib.crc32(model.head.conv.weight.numpy().tobytes())
+    return Embedder(f"features-{identity:x}", model.architecture.head, embed)
+
+
+def centre_is_clearly_better(data: Divided, embedder: Embedder, crop_fraction: float, seed: int) -> bool:
+    """Whether a linear probe on the centre has a clearly lower validation loss, at no class's expense."""
+    classes, cpu = len(data.classes), torch.device("cpu")
+    train, validation = (
+        Images(np.empty(0, np.uint8), data.labels, rows, cpu, 1, balanced=True).sample(count, seed)
+        for rows, count in ((data.train, PROBE_IMAGES), (data.validation, JUDGING_IMAGES))
+    )
+
+    def features(images: Images, framing: float | None) -> torch.Tensor:
+        parts = (data.prepared(part.rows, FEATURE_SIDE, framing) for part in images.split(64))
+        return torch.from_numpy(np.concatenate(list(map(embedder.embed, parts))))
+
+    def losses(framing: float | None) -> torch.Tensor:
+        """At the temperature that suits them best."""
+        weight, bias = probe(features(train, framing), train.labels, classes)
+        logits = features(validation, framing) @ weight.T + bias
+        scaled = (log_losses(scale * logits, validation) for scale in SCALES)
+        return min(scaled, key=lambda each: float(validation.weights @ each))
+
+    gains, labels = losses(None) - losses(crop_fraction), validation.labels
+    gain, error = mean_and_error(gains, validation.weights)
+    # By luck alone, the worst of many classes is about this many standard errors behind.
+    luck = math.sqrt(2 * math.log(classes))
+    most_harm = (luck + DOUBT) * gains.std(correction=0) * labels.bincount().sqrt()
+    return gain > max(LEAST_GAIN, DOUBT * error) and bool((labels.bincount(gains) >= -most_harm).all())

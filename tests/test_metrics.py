@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from netwright.metrics import Answers
+
+
+def answers(correct, copies=1):
+    """Each image comes `copies` times, in a group of its own."""
+    groups = np.arange(len(correct)).repeat(copies)
+    return Answers(np.ones(len(groups), int), np.asarray(correct, int)[groups], groups)
+
+
+def lead(wins, losses, count, copies=1):
+    places = np.arange(count)
+    first, second = (places < wins) | (places >= wins + losses), places >= wins
+    return answers(first, copies).lead_over(answers(second, copies), balanced=False)
+
+
+@pytest.mark.parametrize("count", [10, 30, 100])
+def test_the_paired_interval_covers_the_truth_in_small_samples(count):
+    tables = np.array([(w, x, count - w - x) for w in range(count + 1) for x in range(count + 1 - w)])
+    intervals = [lead(wins, losses, count) for wins, losses, _ in tables]
+    low, high = np.array([(each.low, each.high) for each in intervals]).T
+    for win, loss in [(0.01, 0.01), (0.05, 0.05), (0.05, 0.01), (0.1, 0.02), (0.2, 0.2), (0.3, 0.1)]:
+        chances = stats.multinomial.pmf(tables, count, [win, loss, 1 - win - loss])
+        assert chances[(low <= win - loss) & (win - loss <= high)].sum() > 0.93
+
+
+@pytest.mark.parametrize("copies", [1, 7])
+def test_a_few_one_sided_groups_prove_nothing(copies):
+    # The exact sign test agrees: p = 0.0625 for five, and 0.031 for six.
+    assert lead(5, 0, 500, copies).outcome == "no evidence"
+    assert lead(6, 0, 500, copies).outcome == "gain"
+    assert lead(0, 6, 500, copies).outcome == "loss"
+    alike = lead(0, 0, 20, copies)
+    assert alike.low < -0.1 and alike.high > 0.1
+
+
+@pytest.mark.parametrize("copies", [1, 7])
+@pytest.mark.parametrize(("right", "count"), [(0, 5), (5, 5), (37, 40), (500, 550)])
+def test_the_accuracy_interval_is_wilsons_over_the_groups(right, count, copies):
+    ours = answers(np.arange(count) < right, copies).interval(balanced=False)
+    expected = stats.binomtest(right, count).proportion_ci(method="wilson")
+    assert (ours.low, ours.high) == pytest.approx(tuple(expected), abs=1e-6)
+
+
+def test_the_mean_recall_counts_each_class_alike_and_is_as_unsure_as_its_rarest():
+    labels = np.repeat([0, 2], [96, 4])
+    said = Answers(labels, np.repeat([0, 2], [97, 3]), np.arange(100))
+    assert said.recalls == {0: 1, 2: 0.75}
+    assert (said.score(balanced=False), said.score(balanced=True)) == (0.99, 0.875)
+    assert said.interval(balanced=True).low < 0.7 < 0.9 < said.interval(balanced=False).low
+
+
+@pytest.mark.parametrize(("rare", "copies"), [(3, 1), (10, 1), (10, 5)])
+def test_answers_that_ignore_the_image_seldom_beat_the_baseline(rare, copies, monkeypatch):
+    monkeypatch.setattr("netwright.metrics.MOST_SHUFFLES", 200)
+    generator, groups = np.random.default_rng(0), np.arange(60).repeat(copies)
+    labels = (np.arange(60) < rare).astype(int)[groups]
+    guesses = [(generator.random(60) < generator.random() ** 2).astype(int)[groups] for _ in range(150)]
+    assert np.mean([Answers(labels, each, groups).beats_majority(balanced=True) for each in guesses]) < 0.05
+    assert all(Answers(labels, labels, groups).beats_majority(balanced) for balanced in (False, True))
