@@ -59,5 +59,14 @@ def test_answers_that_ignore_the_image_seldom_beat_the_baseline(rare, copies, mo
     generator, groups = np.random.default_rng(0), np.arange(60).repeat(copies)
     labels = (np.arange(60) < rare).astype(int)[groups]
     guesses = [(generator.random(60) < generator.random() ** 2).astype(int)[groups] for _ in range(150)]
-    assert np.mean([Answers(labels, each, groups).beats_majority(balanced=True) for each in guesses]) < 0.05
-    assert all(Answers(labels, labels, groups).beats_majority(balanced) for balanced in (False, True))
+    standings = [Answers(labels, each, groups).against_majority(balanced=True) for each in guesses]
+    assert standings.count("better") < 0.05 * len(guesses) and standings.count("no better") > 0.75 * len(
+        guesses
+    )
+    assert {Answers(labels, labels, groups).against_majority(each) for each in (False, True)} == {"better"}
+
+
+@pytest.mark.parametrize("copies", [1, 10])
+def test_a_perfect_score_on_a_few_objects_is_unsure_and_not_bad(copies):
+    groups = np.arange(4).repeat(copies)
+    assert Answers(groups % 2, groups % 2, groups).against_majority(balanced=True) == "unsure"

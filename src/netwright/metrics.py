@@ -14,8 +14,10 @@ import numpy as np
 Z = 1.959964  # all intervals are 95%
 LUCK = 0.01  # how seldom luck must do as well before a model is said to beat the baseline
 FEWEST_SHUFFLES, MOST_SHUFFLES, SHUFFLED_IMAGES = 100, 2000, 4_000_000
+HIGH_RECALL = 0.9  # a mean from which a lead that could be luck is put down to too few images
 FEWEST_FOR_TOP5 = 20  # classes, for top-5 accuracy to be worth reading
 
+Standing = Literal["better", "unsure", "no better"]
 Outcome = Literal["gain", "no evidence", "loss"]
 
 
@@ -88,10 +90,10 @@ class Answers:
         lead = self.score(balanced) - other.score(balanced)
         return Interval(lead, max(-1.0, centre - margin), min(1.0, centre + margin))
 
-    def beats_majority(self, balanced: bool) -> bool:
-        """Whether the score is above the baseline's, and above what shuffling these answers gives by luck."""
+    def against_majority(self, balanced: bool) -> Standing:
+        """Better is above the baseline's score, and above what shuffling these answers gives by luck."""
         if self.score(balanced) <= self.majority.score(balanced) + 1e-9:
-            return False
+            return "no better"
         # A rare class has too few images for a normal approximation.
         weights, generator = image_weights(self.labels, balanced), np.random.default_rng(0)
         shuffles = range(max(FEWEST_SHUFFLES, min(MOST_SHUFFLES, SHUFFLED_IMAGES // len(weights))))
@@ -100,8 +102,13 @@ class Answers:
         )
         # Luck moves whole groups, so it spreads further than a shuffle of single images.
         spread = math.sqrt(1 / np.square(weights).sum() / _effective(weights, self.groups))
-        lucky = lucky.mean() + spread * (lucky - lucky.mean())
-        return bool(np.mean(lucky >= self.score(balanced) - 1e-9) < LUCK)
+        by_images, by_groups = (
+            np.mean(each >= self.score(balanced) - 1e-9)
+            for each in (lucky, lucky.mean() + spread * (lucky - lucky.mean()))
+        )
+        if by_groups < LUCK:
+            return "better"
+        return "unsure" if by_images < LUCK or self.score(balanced=True) >= HIGH_RECALL else "no better"
 
 
 def _effective(weights: np.ndarray, groups: np.ndarray) -> float:

@@ -96,6 +96,13 @@ def test_given_splits_that_share_objects_are_kept_and_named(tmp_path):
     assert "The given splits are kept: 1 of the 3 test images" in data.describe()
 
 
+def test_a_test_image_like_a_drawn_validation_image_is_familiar_too(tmp_path):
+    write_objects(tmp_path / "train", copy_of, 1)
+    write_objects(tmp_path / "test", lambda seed, _: copy_of(seed, 1), 1)
+    data = open_divided(tmp_path)
+    assert data.division.familiar.tolist() == data.test.tolist()
+
+
 def test_the_users_groups_are_never_cut_and_survive_in_the_split_file(tmp_path):
     fill(tmp_path, {"images": 60})
     rows = [f"images/{number:03}.png,{'ab'[number % 3 == 0]},P{number // 5}" for number in range(60)]

@@ -65,6 +65,16 @@ def test_a_narrow_range_keeps_its_contrast_by_one_range_despite_dead_pixels(tmp_
     np.testing.assert_array_equal(load_prepared(data.names[0], 16, None, data.listing.levels), data.pixels[0])
 
 
+def test_floats_that_fill_16_bits_share_one_range_too(tmp_path):
+    data = opened(tmp_path, files([GREY[0], *GREY[1:] * 257], np.float32, "TIFF"))
+    assert data.pixels[0].max() <= 1 and (data.pixels[1:, ..., 0] == GREY[1:]).all()
+
+
+def test_a_dim_16_bit_image_among_8_bit_ones_is_not_stretched(tmp_path):
+    data = opened(tmp_path, files([GREY[0] * 257 + 257], np.uint16, "PNG") + files(GREY[1:], np.uint8, "PNG"))
+    assert distance(data.pixels[0, ..., 0], GREY[0]) <= 1
+
+
 def test_a_narrow_range_in_arrays(tmp_path):
     np.savez(tmp_path / "warm.npz", x=(GREY + 7700).astype(np.uint16), y=np.arange(12) // 6)
     assert distance(open_dataset(tmp_path / "warm.npz").pixels[..., 0], (GREY + 0.05 * 255) / 1.1) < 1

@@ -23,7 +23,7 @@ def cut(path):
 
 
 @pytest.mark.parametrize(
-    "name", ["model.onnx", "model.safetensors", "result.json", "architecture.json", "networks/mistakes.npy"]
+    "name", ["model.onnx", "model.safetensors", "stock.onnx", "result.json", "networks/mistakes.npy"]
 )
 def test_a_cut_file_is_restored(finished, folder, photos, name):
     cut(folder / name)

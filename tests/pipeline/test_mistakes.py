@@ -95,7 +95,7 @@ def test_a_second_process_is_refused(finished, photos):
 
 
 def test_a_run_from_a_later_release_is_refused(finished, photos, tmp_path):
-    Run(shutil.copytree(finished.folder, tmp_path / "run")).put({"format": 2})
+    Run(shutil.copytree(finished.folder, tmp_path / "run")).put({"format": 3})
     with pytest.raises(nw.NetwrightError, match="upgrade Netwright"):
         nw.search(photos, out=tmp_path / "run", **QUICK)
 

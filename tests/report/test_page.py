@@ -86,7 +86,7 @@ def test_parts_without_data_are_left_out(content, expected, tmp_path):
 def test_thumbnails_of_any_number_of_channels(channels, tmp_path):
     mistake = replace(RUN.mistakes[0], image=np.zeros((8, 8, channels), np.uint8))
     content = replace(RUN, search=None, stock=None, mistakes=[mistake])
-    assert page(content, tmp_path).count("data:image/jpeg") == 1
+    assert page(replace(content, groups=()), tmp_path).count("data:image/jpeg") == 1
 
 
 def test_names_stay_text_in_the_page_and_in_its_commands(tmp_path):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from netwright.data.likeness import THUMBNAIL_VALUES, Likeness, components
-from netwright.data.listing import TRAIN
+from netwright.data.listing import TEST, TRAIN, VALIDATION
 from netwright.data.splits import complete_splits, sets_of_equals
 from netwright.progress import progress
 
@@ -65,14 +65,15 @@ def divide(
     same = np.unique(digests, return_inverse=True)[1]
     groups = _joined(same, known, pieces)
     splits = complete_splits(given, labels, digests, groups, seed)
-    near, cut = (
-        np.isin(related, related[splits == TRAIN])
-        for related in (_joined(same, known, close), _joined(same, known, objects))
-    )
-    familiar = np.flatnonzero((splits != TRAIN) & np.where(given == TRAIN, cut, near))
+    # The last pass trains on drawn validation images, so the test images must differ from those too.
+    seen_by = {VALIDATION: splits == TRAIN, TEST: (given == TRAIN) & (splits != TEST)}
+    is_familiar = np.zeros(len(labels), bool)
+    for split, seen in seen_by.items():
+        related = _joined(same, known, close if split in given else objects)
+        is_familiar |= (splits == split) & np.isin(related, related[seen])
     has_features = descriptors.shape[1] > THUMBNAIL_VALUES
     evidence: Evidence = "column" if not len(unknown) else "features" if has_features else "thumbnails"
-    return Division(splits, groups, familiar, evidence)
+    return Division(splits, groups, np.flatnonzero(is_familiar), evidence)
 
 
 def _divisible(likeness: Likeness, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:

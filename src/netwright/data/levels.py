@@ -18,25 +18,33 @@ MARGIN = 0.05  # of the range on either side, for images that were not in the sa
 def find_levels(listing: Listing) -> Levels | None:
     """From training images spread over the listing. None where the upper 8 of 16 bits serve."""
 
-    def extremes(row: int) -> Levels | None:
+    def extremes(row: int) -> tuple[float, float, bool] | None:
+        """The last value is whether the image holds floats."""
         try:
             content = listing.read(row)
-            if not isinstance(content, bytes):
-                return None if content.dtype == np.uint8 else _extremes(content)
-            with images.opened(io.BytesIO(content)) as image:
-                return None if (values := images.deep_values(image)) is None else _extremes(values)
+            if isinstance(content, bytes):
+                with images.opened(io.BytesIO(content)) as image:
+                    values = images.deep_values(image)
+            else:
+                values = None if content.dtype == np.uint8 else content
         except UnreadableImageError:
             return None
+        return (
+            None if values is None or not (ends := _extremes(values)) else (*ends, values.dtype.kind == "f")
+        )
 
-    if not (found := list(filter(None, in_threads(extremes, spread_rows(listing, SAMPLE))))):
+    sample = spread_rows(listing, SAMPLE)
+    if not (found := list(filter(None, in_threads(extremes, sample)))):
         return None
-    lows, highs = np.sort(found, axis=0).T
+    lows, highs, are_floats = np.sort(found, axis=0).T
     stray = int(STRAY_SHARE * len(found))
     low, high = float(lows[stray]), float(highs[-1 - stray])
-    # Data that fills half of its bits keeps their whole range, as its 8-bit twin would.
+    # Data that fills half of its bits keeps their whole range, as its 8-bit twin would. So do a few deep
+    # images among 8-bit ones, which they should look like.
     top = 2 ** max(1, int(high).bit_length()) - 1
-    if low >= 0 and (high - low >= top / 2 or high == low):
-        return None if top == 65535 else (0.0, float(top))
+    if low >= 0 and (high - low >= top / 2 or high == low or 2 * len(found) < len(sample)):
+        # Without a range, each image of floats would be scaled by itself.
+        return None if top == 65535 and not are_floats.any() else (0.0, float(top))
     margin = MARGIN * (high - low) or 1
     return low - margin, high + margin
 

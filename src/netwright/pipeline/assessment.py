@@ -69,7 +69,7 @@ def assess(job: Job) -> dict[str, Any]:
         "classes": list(data.classes),
         "class_recalls": {data.classes[label]: each for label, each in answers.recalls.items()},
         "baseline": baseline_figures(answers, data.classes),
-        "beats_baseline": answers.beats_majority(job.plan.balanced),
+        "beats_baseline": answers.against_majority(job.plan.balanced) == "better",
         "trained_on_validation": job.plan.last_pass,
         "crop_fraction": job.plan.crop_fraction,
         "pixel_range": job.plan.levels,

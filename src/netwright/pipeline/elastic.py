@@ -107,7 +107,7 @@ class AdaptedSupernet:
 
     def _copy(self, earlier: Run, path: Path) -> None:
         """A supernet that was trained as this one would be."""
-        recipe = earlier.get("supernet", {}).get("recipe")
+        recipe = (earlier.get("supernet") or {}).get("recipe")
         if recipe == self._recipe and holds_tensors(earlier.network_file(SUPERNET_FILE)):
             write_bytes(path, earlier.network_file(SUPERNET_FILE).read_bytes())
             self.job.run.put({name: earlier.get(name) for name in ("supernet", "views")})

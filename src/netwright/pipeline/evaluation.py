@@ -13,7 +13,7 @@ from netwright.metrics import FEWEST_FOR_TOP5, Answers
 from netwright.pipeline.format1 import drawn_splits
 from netwright.pipeline.run import Run
 from netwright.progress import progress, say
-from netwright.report.figures import baseline_figures, baseline_sentence, no_better, recall_line
+from netwright.report.figures import baseline_figures, baseline_sentence, baseline_warning, recall_line
 
 
 def evaluate_model(model: Path, source: str, reading: Reading) -> tuple[dict[str, Any], str]:
@@ -67,8 +67,8 @@ def evaluate_model(model: Path, source: str, reading: Reading) -> tuple[dict[str
     lines = [figures, recall_line(answers, classes)]
     if len(recalls) > 1:
         lines.insert(1, baseline_sentence(answers, classes))
-        if not answers.beats_majority(balanced=True):
-            lines.insert(0, no_better(answers, classes) + ".")
+        if warning := baseline_warning(answers, classes, balanced=True):
+            lines.insert(0, f"{warning}.")
     return document, "\n".join(map(printable, lines))
 
 

@@ -141,7 +141,7 @@ class Job:
             if self.plan.last_pass:
                 objective.trusts_labels = True
                 train(
-                    self._with_validation(math.ceil(LAST_PASS_SHARE * recipe.epochs)),
+                    self._with_validation(recipe.epochs),
                     replace(
                         recipe, epochs=1, learning_rate=LAST_PASS_RATE * recipe.learning_rate, grows=False
                     ),
@@ -167,10 +167,13 @@ class Job:
         for checkpoint in checkpoints:
             checkpoint.unlink(missing_ok=True)
 
-    def _with_validation(self, repeats: int) -> Images:
-        """Each validation image `repeats` times, and as many training images, lest those be forgotten."""
+    def _with_validation(self, epochs: int) -> Images:
+        """The validation images several times over, and as many training images, lest those be forgotten."""
         data, generator = self.dataset, np.random.default_rng(self.seed("last"))
-        new = data.validation.repeat(repeats)
+        share = min(
+            LAST_PASS_SHARE, len(data.train) / len(data.validation) / 4
+        )  # half the epochs' work at most
+        new = data.validation.repeat(math.ceil(share * epochs))
         rows = np.concatenate([new, np.resize(generator.permutation(data.train), len(new))])
         return split_images(data, rows, self.plan, self.device)
 

@@ -31,7 +31,12 @@ def outputs_are_sound(run: Run, outcome: Mapping[str, Any]) -> bool:
         documents = [read_json(run.folder / name) for name in (RESULT_FILE, ARCHITECTURE_FILE)]
     except NetwrightError:
         return False
-    files = [run.folder / name for name in _copies(run, outcome) if name.startswith("model.")]
+    # The network that was not delivered is owed only where it can be restored, and format 1 kept none.
+    files = [
+        run.folder / name
+        for name, kept in _copies(run, outcome).items()
+        if name.startswith("model.") or (result["format"] > 1 and _is_sound(kept))
+    ]
     return (
         documents == [result, result["architecture"]]
         and all(map(_is_sound, [*files, run.folder / REPORT_FILE]))

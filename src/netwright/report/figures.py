@@ -24,9 +24,14 @@ def baseline_sentence(answers: Answers, classes: Sequence[str]) -> str:
     ).format_map(baseline_figures(answers, classes))
 
 
-def no_better(answers: Answers, classes: Sequence[str]) -> str:
-    name = baseline_figures(answers, classes)["class"]
-    return f'On these images the model is no better than always answering "{name}"'
+def baseline_warning(answers: Answers, classes: Sequence[str], balanced: bool) -> str | None:
+    """What must be said first of a model that does not clearly beat the baseline."""
+    always = f'always answering "{baseline_figures(answers, classes)["class"]}"'
+    return {
+        "better": None,
+        "unsure": f"The model is ahead of {always}, but there are too few test objects to be sure",
+        "no better": f"On these images the model is no better than {always}",
+    }[answers.against_majority(balanced)]
 
 
 def recall_line(answers: Answers, classes: Sequence[str]) -> str:

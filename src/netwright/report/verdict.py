@@ -7,7 +7,7 @@ import numpy as np
 
 from netwright.metrics import Answers, Interval, Outcome
 from netwright.report.content import Network, ReportContent, Search
-from netwright.report.figures import baseline_sentence, no_better
+from netwright.report.figures import baseline_sentence, baseline_warning
 from netwright.units import format_count
 
 CONTROL_CHANCE = 0.01  # how seldom luck must do as well before a search is said to beat its control
@@ -85,8 +85,8 @@ def verdict(content: ReportContent) -> Verdict:
         sentences.append(content.no_stock)
     if content.search and (control := compare_with_control(content.search)):
         sentences.append(control.sentence)
-    if not answers.beats_majority(content.balanced):
-        headline = no_better(answers, content.classes)
+    if warning := baseline_warning(answers, content.classes, content.balanced):
+        headline = warning
         if answers.score(content.balanced) > answers.majority.score(content.balanced):
             sentences.insert(2 + bool(content.familiar), f"Its lead in {content.measure} could be luck.")
     return Verdict(headline, (*sentences, *_int8_latency(content)), difference)
