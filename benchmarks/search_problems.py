@@ -211,8 +211,9 @@ def _predictor(tables: Path) -> tuple[Space, Callable[[Genes], float]]:
 def _carved() -> Problem:
     """The main job's space, limits and first guesses, with a made-up loss that falls as channels are kept."""
     shapes = CarvedSpace(replace(LARGE.architecture, classes=10), (96, 112, 128))
-    genes = {name: list(choices) for name, choices in shapes.genes.items()}
-    space = Space(genes, unused=shapes.unused, cost=lambda each: shapes.decode(each).cost().madds / 30e6)
+    space = Space(
+        shapes.genes, unused=shapes.unused, cost=lambda each: shapes.decode(each).cost().madds / 30e6
+    )
     generator = np.random.default_rng(0)
     worth = {name: generator.lognormal(0, 0.8) * (0.2 if "excite" in name else 1) for name in genes}
     worth["resolution"] = 15.0

@@ -12,7 +12,7 @@ from supernet.supernet_samples import photos as noise
 import netwright as nw
 from netwright.errors import NetwrightError
 from netwright.evaluators.inherit import InheritedScore
-from netwright.networks import weights
+from netwright.networks import checkpoints, weights
 from netwright.networks.build import build
 from netwright.networks.calibrate import calibrate
 from netwright.networks.supernet import Subnets
@@ -44,7 +44,8 @@ def pretrained(tmp_path_factory):
         state, names = model.state_dict(), weights._timm_names(model)
         save_file({theirs: state[ours] for ours, theirs in names.items()}, files[parent])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(weights, "_download", files.get)
+        by_name = {parent.repository: path for parent, path in files.items()}
+        patch.setattr(checkpoints, "_download", lambda repository, _: by_name[repository])
         yield files
 
 
@@ -85,7 +86,7 @@ def test_fine_tuning_candidates_from_a_checkpoint(few, tmp_path, ofa_file):
 
 
 def test_from_scratch_reads_no_weights(few, tmp_path, monkeypatch):
-    monkeypatch.delattr(weights, "_download")
+    monkeypatch.delattr(checkpoints, "_download")
     options = BRIEF | {"supernet_epochs": 1, "width": 1.2}
     arguments = QUICK | {"evaluations": 2, "max_madds": "9M"}
     result = nw.search(few, out=tmp_path, weights="none", options=options, **arguments)

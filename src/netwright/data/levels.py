@@ -11,6 +11,7 @@ from netwright.data.listing import Listing
 from netwright.data.threads import in_threads
 
 SAMPLE = 512
+DEPTHS = (1, 8, 10, 12, 14, 16)  # the first is for floats in 0..1
 STRAY_SHARE = 0.005  # of the images at either end, such as a blank frame, which must not set the range
 MARGIN = 0.05  # of the range on either side, for images that were not in the sample
 
@@ -41,7 +42,7 @@ def find_levels(listing: Listing) -> Levels | None:
     low, high = float(lows[stray]), float(highs[-1 - stray])
     # Data that fills half of its bits keeps their whole range, as its 8-bit twin would. So do a few deep
     # images among 8-bit ones, which they should look like.
-    top = 2 ** max(1, int(high).bit_length()) - 1
+    top = next((2**bits - 1 for bits in DEPTHS if high <= 1.001 * (2**bits - 1)), 2**32 - 1)
     if low >= 0 and (high - low >= top / 2 or high == low or 2 * len(found) < len(sample)):
         # Without a range, each image of floats would be scaled by itself.
         return None if top == 65535 and not are_floats.any() else (0.0, float(top))

@@ -20,7 +20,7 @@ from netwright.pipeline.run import Run
 from netwright.pipeline.settings import Settings
 from netwright.progress import say
 
-OBLONG = 1.15  # squarer images have too little to crop for a test to be worth its time
+MOST_KEPT = 0.95  # of the long side; a centre that is nearly the whole image is not worth a test
 
 
 def open_afresh(data: Survey, plan: Plan, settings: Settings) -> tuple[Plan, Dataset]:
@@ -28,7 +28,7 @@ def open_afresh(data: Survey, plan: Plan, settings: Settings) -> tuple[Plan, Dat
     embedder = pretrained_embedder(data, settings.weights) if plan.pretrained else None
     divided, fraction = open_divided(data, seed=settings.seed, embedder=embedder), centre_fraction(data)
     is_centred = settings.crop == "centre"
-    if settings.crop is None and embedder and data.long_side >= OBLONG * data.native_side:
+    if settings.crop is None and embedder and fraction * data.native_side < MOST_KEPT * data.long_side:
         is_centred = centre_is_clearly_better(divided, embedder, fraction, settings.seed)
         if is_centred:
             say("The validation images clearly favour the centre of each image; --crop whole overrides that.")

@@ -27,7 +27,7 @@ from netwright.seeds import derive_seed
 from netwright.spaces.architectures import Architecture, digest, to_document
 from netwright.spaces.mobile import MobileArchitecture
 from netwright.training.batches import Augmentation, Images, to_unit
-from netwright.training.calibration import fit_calibration
+from netwright.training.calibration import fit_temperature, fold_temperature
 from netwright.training.checkpoint import holds_tensors, load_network, save_tensors
 from netwright.training.fit import Objective, accuracy, fit
 from netwright.training.hardware import bfloat16_agrees, has_bfloat16
@@ -136,8 +136,7 @@ class Job:
                 checkpoint=checkpoints[0],
             )
             logits, images = validation_logits(model, data, self.plan.crop_fraction), self.validation.to(CPU)
-            sizes = self.train.labels.cpu().bincount(minlength=len(data.classes))
-            calibration = fit_calibration(logits, images.labels, images.weights, sizes)
+            temperature = fit_temperature(logits, images.labels)
             if self.plan.last_pass:
                 objective.trusts_labels = True
                 train(
@@ -149,7 +148,7 @@ class Job:
                     label="Adding the validation images",
                     checkpoint=checkpoints[1],
                 )
-            calibration.fold_into(model)
+            fold_temperature(model.classifier, temperature)
             notes = {"classes": data.classes, "architecture": to_document(architecture)}
             save_tensors(weights, model.state_dict(), notes)
             self.export(name)
@@ -159,8 +158,8 @@ class Job:
                 "architecture": to_document(architecture),
                 "curve": [asdict(epoch) for epoch in curve],
                 # As in the curve, this is the mean recall if that is the objective.
-                "validation_accuracy": accuracy(calibration(logits), images),
-                "validation": validation_answers(calibration(logits), data),
+                "validation_accuracy": accuracy(logits, images),
+                "validation": validation_answers(logits / temperature, data),
                 "latency_ms": self.latency(architecture),
             }
             run.put({role: record})

@@ -139,8 +139,7 @@ def _winner(job: Job, problem: Problem, study: Study) -> MobileArchitecture:
 def search_and_train(job: Job, problem: Problem) -> None:
     """Fills the role "searched", and "control" if the user asked for one."""
     settings, shapes = job.settings, problem.space
-    genes = {name: list(choices) for name, choices in shapes.genes.items()}
-    space = Space(genes, unused=shapes.unused, cost=lambda each: job.limits.load(shapes.decode(each)))
+    space = Space(shapes.genes, unused=shapes.unused, cost=lambda each: job.limits.load(shapes.decode(each)))
     common: dict[str, Any] = {"max_cost": 1, "min_cost": problem.least_load}
     job.run.put({"score_name": problem.score_name})
     options = {name: value for name, value in settings.options.items() if name not in job.plan.details}

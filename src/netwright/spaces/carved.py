@@ -35,7 +35,7 @@ class CarvedSpace:
     resolutions: tuple[int, ...]
 
     @cached_property
-    def genes(self) -> dict[str, tuple[int, ...]]:
+    def genes(self) -> dict[str, list[int]]:
         genes = {"resolution": self.resolutions}
         for index, stage in enumerate(self.parent.stages):
             if not stage[0].expands:
@@ -49,7 +49,7 @@ class CarvedSpace:
                     genes[f"excite{index}.{position}"] = (0, 1)
         genes["head"] = _choices(self.parent.head, HEAD_SHARES)
         genes["units"] = _choices(self.parent.hidden, UNIT_SHARES, optional=True)
-        return genes
+        return {name: list(choices) for name, choices in genes.items()}
 
     def unused(self, candidate: Mapping[str, Any]) -> Iterator[str]:
         for name in self.genes:

@@ -96,13 +96,13 @@ class PaperSpace:
     resolutions: tuple[int, ...] = RESOLUTIONS
 
     @property
-    def genes(self) -> dict[str, tuple[int, ...]]:
+    def genes(self) -> dict[str, list[int]]:
         genes = {"resolution": self.resolutions}
         for index in range(len(STAGES)):
             genes[f"depth{index}"] = DEPTHS
             for kernel, expansion in zip(_KERNEL_GENES[index], _EXPANSION_GENES[index], strict=True):
                 genes |= {kernel: KERNELS, expansion: EXPANSIONS}
-        return genes
+        return {name: list(choices) for name, choices in genes.items()}
 
     def unused(self, candidate: Mapping[str, Any]) -> Iterator[str]:
         for index in range(len(STAGES)):
