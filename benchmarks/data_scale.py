@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from netwright.data.dataset import open_dataset, survey
+from netwright.data.dataset import open_dataset, open_divided, survey
 from netwright.data.images import prepare, read_image
 
 CLASSES = 10
@@ -47,6 +47,9 @@ def write_npz(path: Path, count: int) -> None:
     np.savez(path, x=images, y=np.arange(count) % CLASSES)
 
 
+KINDS = {"jpeg": ("JPEG files", write_jpegs, ""), "npz": (".npz", write_npz, ".npz")}
+
+
 def write_enlarged(photos: Path, folder: Path, short_side: int) -> None:
     for number, name in enumerate(survey(photos).listing.names[:ENLARGED_PHOTOS]):
         image = read_image(name)
@@ -59,11 +62,20 @@ def netwright(source: Path, side: int) -> int:
     return len(open_dataset(source, max_side=side).labels)
 
 
+def with_features(source: Path, side: int) -> int:
+    """As `netwright check`, and as a search before it decodes the images for training."""
+    from netwright.pipeline.preview import pretrained_embedder
+
+    return len(open_divided(found := survey(source), embedder=pretrained_embedder(found)).labels)
+
+
 def plain_pillow(source: Path, side: int) -> int:
     """A full decode and the same resize on all cores, with no checks, no hashing and no cache."""
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         files = list(source.glob("*/*"))
-        return sum(1 for _ in pool.map(lambda file: prepare(Image.open(file).convert("RGB"), side, 1), files))
+        return sum(
+            1 for _ in pool.map(lambda file: prepare(Image.open(file).convert("RGB"), side, None), files)
+        )
 
 
 def measure(label: str, read, source: Path, side: int) -> None:
@@ -93,6 +105,8 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, help="class folders to read instead of tiny images")
     parser.add_argument("--enlarge", type=int, help="first save some of the photos with this short side")
     parser.add_argument("--side", type=int, default=160, help="the side that photos are cached at")
+    parser.add_argument("--pretrained", action="store_true", help="also group them by pretrained features")
+    parser.add_argument("--kinds", nargs="+", choices=list(KINDS), default=list(KINDS))
     options = parser.parse_args()
     print(
         "| Data | Images | CPU s | CPU µs an image | Wall s | Peak MB |\n|---|---|---|---|---|---|",
@@ -107,10 +121,12 @@ def main() -> None:
             in_fresh_process(measure, "plain Pillow", plain_pillow, photos, options.side)
             measure_first_and_again("photos", photos, options.side)
             return
-        for label, write, suffix in (("JPEG files", write_jpegs, ""), (".npz", write_npz, ".npz")):
+        for label, write, suffix in map(KINDS.get, options.kinds):
             for count in options.counts:
                 in_fresh_process(write, source := scratch / f"{count}{suffix}", count)
                 measure_first_and_again(label, source, TINY_SIDE)
+                if options.pretrained:
+                    in_fresh_process(measure, f"{label}, pretrained", with_features, source, TINY_SIDE)
 
 
 if __name__ == "__main__":

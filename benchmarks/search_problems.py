@@ -211,6 +211,7 @@ def _predictor(tables: Path) -> tuple[Space, Callable[[Genes], float]]:
 def _carved() -> Problem:
     """The main job's space, limits and first guesses, with a made-up loss that falls as channels are kept."""
     shapes = CarvedSpace(replace(LARGE.architecture, classes=10), (96, 112, 128))
+    genes = shapes.genes
     space = Space(
         shapes.genes, unused=shapes.unused, cost=lambda each: shapes.decode(each).cost().madds / 30e6
     )

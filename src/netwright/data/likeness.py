@@ -48,7 +48,8 @@ def descriptor_form(largest_side: int, embedder: Embedder | None) -> Form:
 
     def describe(batch: np.ndarray) -> np.ndarray:
         thumbnails = _thumbnails(batch).reshape(len(batch), -1)
-        return np.hstack([thumbnails, embedder.embed(batch)]) if embedder else thumbnails
+        described = np.hstack([thumbnails, embedder.embed(batch)]) if embedder else thumbnails
+        return described.clip(np.finfo(np.float16).min, np.finfo(np.float16).max)
 
     side = min(FEATURE_SIDE, THUMBNAIL_SIDE * -(-largest_side // THUMBNAIL_SIDE))
     name, width = (embedder.name, embedder.width) if embedder else ("thumbnails", 0)

@@ -169,9 +169,8 @@ class Job:
     def _with_validation(self, epochs: int) -> Images:
         """The validation images several times over, and as many training images, lest those be forgotten."""
         data, generator = self.dataset, np.random.default_rng(self.seed("last"))
-        share = min(
-            LAST_PASS_SHARE, len(data.train) / len(data.validation) / 4
-        )  # half the epochs' work at most
+        # Where validation images are many, the pass is held to half the work of the epochs.
+        share = min(LAST_PASS_SHARE, len(data.train) / len(data.validation) / 4)
         new = data.validation.repeat(math.ceil(share * epochs))
         rows = np.concatenate([new, np.resize(generator.permutation(data.train), len(new))])
         return split_images(data, rows, self.plan, self.device)
