@@ -80,7 +80,7 @@ def test_a_run_that_is_stopped_in_each_stage_ends_as_an_unbroken_one(few, tmp_pa
 def test_fine_tuning_candidates_from_a_checkpoint(few, tmp_path, ofa_file):
     options = BRIEF | {"evaluation": "finetune", "finetune_epochs": 1}
     result = nw.search(few, out=tmp_path, weights=ofa_file, options=options, **QUICK | {"evaluations": 2})
-    assert len(history(result)) == 2 and Run(tmp_path).get("score_name") == "Accuracy, fine-tuned"
+    assert len(history(result)) == 2 and Run(tmp_path).get("score_name") == "Mean recall, fine-tuned"
     kept = load_file(tmp_path / "networks/supernet.safetensors")["transforms.1.5"]
     assert torch.equal(kept, torch.load(ofa_file)["state_dict"]["blocks.1.conv.depth_conv.conv.7to5_matrix"])
 
