@@ -45,6 +45,13 @@ def test_the_accuracy_interval_is_wilsons_over_the_groups(right, count, copies):
     assert (ours.low, ours.high) == pytest.approx(tuple(expected), abs=1e-6)
 
 
+def test_a_large_group_widens_the_interval_only_if_it_scores_unlike_the_rest():
+    groups, labels = np.append(np.arange(100), [100] * 100), np.ones(200, int)
+    alike, unlike = np.arange(200) % 10 > 0, np.arange(200) >= 20
+    usual, wide = (Answers(labels, each, groups).interval(balanced=False) for each in (alike, unlike))
+    assert usual.low == pytest.approx(0.826, abs=0.002) and wide.low < 0.75
+
+
 def test_the_mean_recall_counts_each_class_alike_and_is_as_unsure_as_its_rarest():
     labels = np.repeat([0, 2], [96, 4])
     said = Answers(labels, np.repeat([0, 2], [97, 3]), np.arange(100))

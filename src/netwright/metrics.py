@@ -69,8 +69,11 @@ class Answers:
         return float(np.mean([*self.recalls.values()] if balanced else self.correct))
 
     def interval(self, balanced: bool) -> Interval:
-        """Wilson's interval. Each group is one observation, and unequal ones count as fewer (Kish)."""
-        score, count = self.score(balanced), _effective(image_weights(self.labels, balanced), self.groups)
+        """Wilson's interval. Each group is one observation, or less if the groups' scores differ widely."""
+        weights, score = image_weights(self.labels, balanced), self.score(balanced)
+        count = self._observations(weights)
+        if 0 < score < 1 and (variance := self._variance(weights, self.correct - score)):
+            count = min(count, score * (1 - score) / variance)
         centre = (score * count + Z**2 / 2) / (count + Z**2)
         margin = Z * math.sqrt(score * (1 - score) * count + Z**2 / 4) / (count + Z**2)
         return Interval(score, max(0.0, centre - margin), min(1.0, centre + margin))
@@ -82,11 +85,10 @@ class Answers:
         keeps it honest when the two disagree on only a few, where the plain formula shrinks to nothing.
         """
         weights = image_weights(self.labels, balanced)
-        count, leads = _effective(weights, self.groups), self.correct.astype(float) - other.correct
-        sizes, totals = (np.bincount(self.groups, count * each) for each in (weights, weights * leads))
-        centre = totals.sum() / (count + 2)
-        residuals = np.append(totals - centre * sizes, [1 - centre, -1 - centre])
-        margin = Z * float(np.linalg.norm(residuals)) / (count + 2)
+        count, leads = self._observations(weights), self.correct.astype(float) - other.correct
+        centre = count * float(weights @ leads) / (count + 2)
+        squares = count**2 * self._variance(weights, leads - centre) + (1 - centre) ** 2 + (1 + centre) ** 2
+        margin = Z * math.sqrt(squares) / (count + 2)
         lead = self.score(balanced) - other.score(balanced)
         return Interval(lead, max(-1.0, centre - margin), min(1.0, centre + margin))
 
@@ -101,7 +103,7 @@ class Answers:
             [weights @ (generator.permutation(self.predictions) == self.labels) for _ in shuffles]
         )
         # Luck moves whole groups, so it spreads further than a shuffle of single images.
-        spread = math.sqrt(1 / np.square(weights).sum() / _effective(weights, self.groups))
+        spread = math.sqrt(_effective(weights) / _effective(self._by_group(weights)))
         by_images, by_groups = (
             np.mean(each >= self.score(balanced) - 1e-9)
             for each in (lucky, lucky.mean() + spread * (lucky - lucky.mean()))
@@ -110,6 +112,19 @@ class Answers:
             return "better"
         return "unsure" if by_images < LUCK or self.score(balanced=True) >= HIGH_RECALL else "no better"
 
+    def _by_group(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(np.unique(self.groups, return_inverse=True)[1], values)
 
-def _effective(weights: np.ndarray, groups: np.ndarray) -> float:
-    return 1 / float(np.square(np.bincount(np.unique(groups, return_inverse=True)[1], weights)).sum())
+    def _observations(self, weights: np.ndarray) -> float:
+        return min(len(np.unique(self.groups)), _effective(weights))
+
+    def _variance(self, weights: np.ndarray, residuals: np.ndarray) -> float:
+        """Of a weighted mean, summed over groups. A large group pulls the mean, so it counts more."""
+        shares = self._by_group(weights)
+        leverage = (1 - 1 / len(shares)) / np.maximum(1 - shares, 1e-9)
+        return float(leverage @ self._by_group(weights * residuals) ** 2)
+
+
+def _effective(weights: np.ndarray) -> float:
+    """Kish's effective sample size."""
+    return 1 / float(np.square(weights).sum())
