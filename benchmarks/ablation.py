@@ -15,8 +15,8 @@ from ablation_trees import QuickTrees
 from scipy.stats import kendalltau
 from search_problems import MEASURED, Measured, Results, load_problem, mean_and_error, print_table
 
-from netwright.studies.paper import PaperHenas
-from netwright.surrogates.boosted import BoostedTrees
+from netwright.studies.published_henas import PaperHenas
+from netwright.studies.surrogates.boosted import BoostedTrees
 
 ROUNDS, ROUND, DRAWN, UNCERTAIN = 4, 100, 300, 10
 LONGEST = 100  # evaluations that henas gets to catch up
@@ -56,7 +56,7 @@ def require_same_trees(data: Measured) -> None:
         np.testing.assert_allclose(quick, plain, atol=1e-6)
 
 
-@mock.patch("netwright.studies.paper.BoostedTrees", QuickTrees)
+@mock.patch("netwright.studies.published_henas.BoostedTrees", QuickTrees)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", type=Path)

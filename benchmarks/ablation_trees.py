@@ -6,7 +6,7 @@ where two splits of a sample are equally good.
 
 import numpy as np
 
-from netwright.surrogates.boosted import BoostedTrees
+from netwright.studies.surrogates.boosted import BoostedTrees
 
 DEPTH = 3
 

@@ -21,16 +21,16 @@ from jobs import open_job
 from scipy.stats import kendalltau
 
 from netwright import Space
-from netwright.evaluators import prefixes
-from netwright.evaluators.carved_score import BAR, logits
-from netwright.evaluators.inherit import calibrated
+from netwright.carving import prefixes
+from netwright.carving.method import carved_space, scorer, scoring_images
+from netwright.carving.parent import AdaptedParent
+from netwright.carving.score import BAR, logits
+from netwright.henas.score import calibrated
+from netwright.henas.supernet import CALIBRATION_IMAGES
 from netwright.networks.build import build
 from netwright.networks.mobile import channels_last, fold_in_place
-from netwright.pipeline.carving import carved_space, scorer, scoring_images
-from netwright.pipeline.elastic import CALIBRATION_IMAGES
-from netwright.pipeline.parent import AdaptedParent
-from netwright.pipeline.run import Run
-from netwright.pipeline.settings import Settings
+from netwright.runs.folder import Run
+from netwright.runs.settings import Settings
 from netwright.studies.store import read_trials
 from netwright.training.hardware import bfloat16_agrees
 

@@ -11,10 +11,10 @@ import numpy as np
 import timm
 import torch
 
+from netwright.architectures.ofa import from_ofa
+from netwright.architectures.parents import PARENTS
 from netwright.data.images import load_prepared
 from netwright.networks.weights import load_pretrained
-from netwright.spaces.paper import from_ofa
-from netwright.spaces.parents import PARENTS
 
 TOLERANCE = 1e-4
 

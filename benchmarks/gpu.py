@@ -13,15 +13,15 @@ from unittest import mock
 
 import torch
 
+from netwright.carving.ordering import ordered
+from netwright.carving.score import CarvedScore, logits
+from netwright.carving.space import CarvedSpace
 from netwright.data.dataset import open_dataset
-from netwright.evaluators.carved_score import CarvedScore, logits
-from netwright.evaluators.ordering import ordered
 from netwright.networks.build import build
 from netwright.networks.mobile import channels_last
 from netwright.networks.weights import load_pretrained
 from netwright.renas.derive import random_architecture
 from netwright.renas.plan import plan_wiring
-from netwright.spaces.carved import CarvedSpace
 from netwright.training import replay
 from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import Augmentation, Images, to_unit

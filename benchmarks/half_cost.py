@@ -19,17 +19,17 @@ from pathlib import Path
 import numpy as np
 from jobs import open_job, paired_gain
 
+from netwright.architectures.documents import from_document
+from netwright.architectures.limits import Limits
+from netwright.carving.method import Carving
+from netwright.carving.parent import AdaptedParent
 from netwright.data.dataset import survey
 from netwright.export.latency import measure_latency
 from netwright.export.runtime import Classifier
-from netwright.pipeline.carving import Carving
-from netwright.pipeline.job import Job
-from netwright.pipeline.limits import Limits
-from netwright.pipeline.parent import AdaptedParent
-from netwright.pipeline.run import Run
-from netwright.pipeline.settings import Settings
-from netwright.pipeline.stock import train_stock
-from netwright.spaces.architectures import from_document
+from netwright.runs.folder import Run
+from netwright.runs.job import Job
+from netwright.runs.settings import Settings
+from netwright.stock.method import train_stock
 from netwright.training.hardware import choose_device
 
 FAMILIES = ("small", "large")

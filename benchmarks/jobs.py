@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from netwright.architectures.limits import Limits
+from netwright.carving.method import Carving
 from netwright.data.dataset import survey
 from netwright.metrics import Answers, Interval
-from netwright.pipeline.carving import Carving
 from netwright.pipeline.intake import about_data, division_facts, open_afresh, reopen
-from netwright.pipeline.job import Job
-from netwright.pipeline.limits import Limits
-from netwright.pipeline.run import NETWORKS, Run
-from netwright.pipeline.settings import Settings
+from netwright.runs.folder import NETWORKS, Run
+from netwright.runs.job import Job
+from netwright.runs.settings import Settings
 from netwright.training.hardware import choose_device, keep_freed_memory
 
 

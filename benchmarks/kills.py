@@ -15,7 +15,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from netwright.pipeline.run import Run
+from netwright.runs.folder import Run
 from netwright.studies.store import read_trials
 
 

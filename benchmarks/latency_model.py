@@ -16,12 +16,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from netwright.architectures.ofa import PaperSpace
+from netwright.architectures.parents import LARGE, PARENTS, STOCK
+from netwright.carving.space import CarvedSpace
 from netwright.export.latency import LatencyProfile, measure_latency, measure_profile
 from netwright.export.onnx import export_onnx
 from netwright.networks.mobile import MobileNet
-from netwright.spaces.carved import CarvedSpace
-from netwright.spaces.paper import PaperSpace
-from netwright.spaces.parents import LARGE, PARENTS, STOCK
 
 CLASSES = 5
 PASSES = 4

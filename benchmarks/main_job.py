@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from jobs import paired_gain
 
-from netwright.pipeline.run import Run
+from netwright.runs.folder import Run
 
 
 def measured(command: list[str], folder: Path) -> dict:

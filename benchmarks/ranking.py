@@ -20,10 +20,10 @@ from scipy.stats import kendalltau
 from torch.nn import functional
 
 import netwright as nw
-from netwright.pipeline.carving import carved_space, scorer
-from netwright.pipeline.parent import AdaptedParent
-from netwright.pipeline.settings import Settings
-from netwright.spaces.architectures import digest
+from netwright.architectures.documents import digest
+from netwright.carving.method import carved_space, scorer
+from netwright.carving.parent import AdaptedParent
+from netwright.runs.settings import Settings
 from netwright.training.batches import Images
 from netwright.training.fit import accuracy, fit, predict
 

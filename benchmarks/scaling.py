@@ -17,7 +17,7 @@ import numpy as np
 from search_problems import Results, load_problem, mean_and_error, print_table
 
 import netwright as nw
-from netwright.spaces.paper import PaperSpace
+from netwright.architectures.ofa import PaperSpace
 
 ROUNDS = 3  # timed batches, after the random first one
 

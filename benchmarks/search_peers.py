@@ -9,7 +9,7 @@ import numpy as np
 from search_problems import Genes, Problem
 
 from netwright import Float, Int, Space
-from netwright.spaces.space import Point
+from netwright.studies.space import Point
 
 PATIENCE = 3  # free suggestions in a row, after which the nearest new network is evaluated
 STARTUP = 10  # Optuna's default; SMAC's would spend a quarter of the budget before its first model

@@ -11,12 +11,12 @@ import numpy as np
 from search_functions import FITTED, FUNCTIONS
 
 from netwright import Space, Study
+from netwright.architectures.ofa import DEPTHS, EXPANSIONS, KERNELS, SLOTS, STAGES, PaperSpace
+from netwright.architectures.parents import LARGE
+from netwright.carving.space import CarvedSpace
 from netwright.seeds import derive_seed
-from netwright.spaces.carved import CarvedSpace
-from netwright.spaces.paper import DEPTHS, EXPANSIONS, KERNELS, SLOTS, STAGES, PaperSpace
-from netwright.spaces.parents import LARGE
-from netwright.spaces.space import UNUSED, Point
-from netwright.spaces.tables import Table
+from netwright.studies.space import UNUSED, Point
+from netwright.studies.tables import Table
 
 Genes = Mapping[str, Any]
 # Each limit is in multiply-adds, and rules out the unlimited problem's best networks.

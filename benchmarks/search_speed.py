@@ -12,7 +12,7 @@ from search_peers import STARTUP, Optuna, locate
 from search_problems import Problem, load_problem, print_table
 
 from netwright import Space, Study
-from netwright.spaces.paper import PaperSpace
+from netwright.architectures.ofa import PaperSpace
 
 LIMIT, TRIALS = 300e6, 80
 PROBLEMS = "hartmann-6", "training-mixed", "channel", "201"

@@ -7,10 +7,10 @@ from ofa.imagenet_classification.elastic_nn.networks import OFAMobileNetV3
 from ofa.imagenet_classification.elastic_nn.utils import set_running_statistics
 from speed_work import architecture, as_floats, random_subnet, require_agreement, train_step, uniform_subnet
 
-from netwright.evaluators.inherit import BATCH
+from netwright.architectures.ofa import DEPTHS, EXPANSIONS, KERNELS
+from netwright.henas.score import BATCH
 from netwright.networks.mobile import Standardise
 from netwright.networks.ofa import WIDTHS, load_ofa
-from netwright.spaces.paper import DEPTHS, EXPANSIONS, KERNELS
 
 TOLERANCE = 1e-4  # of logits
 

@@ -6,8 +6,8 @@ from speed_work import CHECKED_IMAGES, RATE, as_floats
 from torch.nn import functional
 from torchvision import datasets, transforms
 
+from netwright.architectures.parents import PARENTS
 from netwright.networks.mobile import IMAGENET_DEVIATION, IMAGENET_MEAN
-from netwright.spaces.parents import PARENTS
 from netwright.training.fit import mixed_precision
 
 

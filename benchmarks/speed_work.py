@@ -20,19 +20,19 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from netwright.architectures.ofa import DEPTHS, EXPANSIONS, KERNELS, from_ofa
+from netwright.architectures.parents import PARENTS
 from netwright.data.dataset import open_dataset
-from netwright.evaluators.inherit import InheritedScore
+from netwright.henas.sandwich import RANDOM_SUBNETS
+from netwright.henas.score import InheritedScore
 from netwright.networks.mobile import channels_last
 from netwright.networks.ofa import load_ofa
 from netwright.networks.supernet import Subnets
 from netwright.networks.weights import load_pretrained
-from netwright.spaces.paper import DEPTHS, EXPANSIONS, KERNELS, from_ofa
-from netwright.spaces.parents import PARENTS
 from netwright.training.batches import Augmentation, Images, to_unit
 from netwright.training.fit import fit, mixed_precision
 from netwright.training.hardware import torch_threads
 from netwright.training.recipe import Recipe
-from netwright.training.sandwich import RANDOM_SUBNETS
 
 CHECKPOINT = "supernet"
 EPOCHS = 10  # of a default run, over which decoding is spread

@@ -18,10 +18,10 @@ from jobs import open_job
 from scipy import stats
 
 import netwright as nw
-from netwright.evaluators.inherit import FineTuning, InheritedScore
-from netwright.pipeline.elastic import AdaptedSupernet
-from netwright.pipeline.run import Run
-from netwright.pipeline.settings import Settings
+from netwright.henas.score import FineTuning, InheritedScore
+from netwright.henas.supernet import AdaptedSupernet
+from netwright.runs.folder import Run
+from netwright.runs.settings import Settings
 from netwright.studies.store import read_trials
 
 

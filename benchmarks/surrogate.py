@@ -12,7 +12,7 @@ import numpy as np
 from scipy.stats import kendalltau
 from search_problems import MEASURED, Measured, mean_and_error, print_table
 
-from netwright.studies.paper import PaperHenas
+from netwright.studies.published_henas import PaperHenas
 from netwright.studies.surrogate import Surrogate
 
 SIZES = 25, 100, 400

@@ -65,7 +65,7 @@ def commands(page):
 def test_commands_run(page, workplace, monkeypatch):
     """Those that train stop once they have a plan, and the profile is of a device made up here."""
     monkeypatch.setattr("netwright.pipeline.execute.open_afresh", mock.Mock(side_effect=PlannedError))
-    monkeypatch.setattr("netwright.pipeline.paper.load_ofa", mock.Mock())
+    monkeypatch.setattr("netwright.henas.method.load_ofa", mock.Mock())
     shapes = [latency.random_architecture(np.random.default_rng(seed)) for seed in range(60)]
     times = [each.cost().madds / 1e7 for each in shapes]
     monkeypatch.setattr(latency, "measure_profile", partial(latency.fit_profile, shapes, times))

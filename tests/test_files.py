@@ -1,9 +1,9 @@
 import pytest
 
+from netwright.architectures.documents import read_architecture
 from netwright.errors import NetwrightError
 from netwright.export.latency import LatencyProfile
 from netwright.files import read_json
-from netwright.spaces.architectures import read_architecture
 
 BROKEN = {
     "cut": (b'{"format": 1, "kind": "mob', "cut short"),

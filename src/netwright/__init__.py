@@ -5,27 +5,27 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from netwright.errors import NetwrightError as NetwrightError
-    from netwright.execution.cluster import on_ray as on_ray
     from netwright.pipeline.api import load as load
     from netwright.pipeline.api import search as search
     from netwright.pipeline.api import search_budgets as search_budgets
     from netwright.pipeline.api import train as train
-    from netwright.spaces.ranges import Float as Float
-    from netwright.spaces.ranges import Int as Int
-    from netwright.spaces.space import Space as Space
+    from netwright.runs.cluster import on_ray as on_ray
     from netwright.studies.plots import plot_front as plot_front
     from netwright.studies.plots import plot_progress as plot_progress
+    from netwright.studies.ranges import Float as Float
+    from netwright.studies.ranges import Int as Int
+    from netwright.studies.space import Space as Space
     from netwright.studies.study import Study as Study
 
 # Loaded on first use, so that `--help` and the search library never wait for torch.
 _HOMES = {
-    "Float": "spaces.ranges",
-    "Int": "spaces.ranges",
+    "Float": "studies.ranges",
+    "Int": "studies.ranges",
     "NetwrightError": "errors",
-    "Space": "spaces.space",
+    "Space": "studies.space",
     "Study": "studies.study",
     "load": "pipeline.api",
-    "on_ray": "execution.cluster",
+    "on_ray": "runs.cluster",
     "plot_front": "studies.plots",
     "plot_progress": "studies.plots",
     "search": "pipeline.api",

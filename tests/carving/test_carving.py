@@ -5,13 +5,15 @@ import pytest
 import torch
 from photos import shape_images
 
-from netwright.evaluators import carve, carved_score, prefixes
-from netwright.evaluators.carved_score import BAR, CarvedScore, logits
-from netwright.evaluators.ordering import ordered
+from netwright.carving import carver as carve
+from netwright.carving import prefixes
+from netwright.carving import score as carved_score
+from netwright.carving.ordering import ordered
+from netwright.carving.score import BAR, CarvedScore, logits
+from netwright.carving.space import CarvedSpace
 from netwright.networks.mobile import folded
 from netwright.networks.regression import importance_order, refit
 from netwright.networks.weights import load_pretrained
-from netwright.spaces.carved import CarvedSpace
 from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import to_unit
 from netwright.training.distil import FEATURE_WEIGHT
@@ -114,7 +116,8 @@ def test_only_a_candidate_that_is_clearly_behind_stops_early(parent, space, monk
 
 
 @pytest.mark.parametrize("adapted", ["mobilenetv3-large"], indirect=True)
-def test_bfloat16_scores_are_close_and_a_fragile_network_is_noticed(parent, space):
+def test_bfloat16_scores_are_close_and_a_fragile_network_is_noticed(parent, space, monkeypatch):
+    monkeypatch.setattr("netwright.training.hardware.has_bfloat16", lambda device: True)
     few, thin = TRAIN.sample(30, 0), space.uniform(32, 0.3)
     exact, rounded = (
         CarvedScore(space.decode, parent, few, UNSEEN.sample(12, 0), dtype, CPU)(thin)[0]

@@ -7,13 +7,13 @@ import torch
 from export.export_samples import export, pictures, settled
 from torch import nn
 
+from netwright.architectures.parents import EFFICIENT, SMALL
+from netwright.architectures.wired import Dag, WiredArchitecture
 from netwright.export.int8 import export_int8
 from netwright.export.runtime import Classifier, to_input
 from netwright.export.session import open_session
 from netwright.networks.mobile import MobileNet
 from netwright.networks.wired import WiredNet
-from netwright.spaces.parents import EFFICIENT, SMALL
-from netwright.spaces.wired import Dag, WiredArchitecture
 
 SIZE = 32
 DAG = Dag(2, ("conv3", "separable5", "conv3"), ((0, 0, 1, 0), (0, 1, 1, 1), (1, 1, 2, 0), (1, 0, 2, 1)))

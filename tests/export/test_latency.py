@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from netwright.architectures.parents import SMALL
 from netwright.cli.profile import profile
 from netwright.errors import NetwrightError
 from netwright.export import latency
 from netwright.export.graph import timing_graph
 from netwright.export.latency import LatencyProfile, fit_profile, measure_latency, random_architecture
 from netwright.export.workload import Workload, workload
-from netwright.spaces.parents import SMALL
 
 PROFILE = LatencyProfile("A test CPU", 2, tuple(1e-7 * np.arange(len(Workload._fields))), 120, 0.03)
 

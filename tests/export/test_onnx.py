@@ -11,14 +11,14 @@ from export.export_samples import export, pictures, settled
 from torch import nn
 
 import netwright
+from netwright.architectures.parents import EFFICIENT, LARGE
+from netwright.carving.space import CarvedSpace
 from netwright.errors import NetwrightError
 from netwright.export.graph import timing_graph
 from netwright.export.latency import random_architecture
 from netwright.export.runtime import to_input
 from netwright.export.session import open_session
 from netwright.networks.mobile import MobileNet, channels_last
-from netwright.spaces.carved import CarvedSpace
-from netwright.spaces.parents import EFFICIENT, LARGE
 
 SPACE = CarvedSpace(LARGE.architecture, (36, 52))
 ARCHITECTURES = {

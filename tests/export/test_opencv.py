@@ -8,10 +8,10 @@ import pytest
 import torch
 from export.export_samples import export, pictures, settled
 
+from netwright.architectures.parents import EFFICIENT, SMALL
+from netwright.architectures.wired import Dag, WiredArchitecture
 from netwright.export.runtime import to_input
 from netwright.networks.build import build
-from netwright.spaces.parents import EFFICIENT, SMALL
-from netwright.spaces.wired import Dag, WiredArchitecture
 
 DAG = Dag(2, ("conv3", "separable5", "conv7", "conv5"), ((0, 1, 1, 0), (1, 0, 3, 0), (0, 1, 3, 1)))
 ARCHITECTURES = {

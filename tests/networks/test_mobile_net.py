@@ -5,12 +5,13 @@ import torch
 from photos import as_images, shape_images
 from torch.nn import functional
 
-from netwright.networks import chunks, pieces
-from netwright.networks.depthwise import convolve
+from netwright.architectures.parents import SMALL
+from netwright.networks import inference
+from netwright.networks.kernels import tiling
+from netwright.networks.kernels.depthwise import convolve
 from netwright.networks.mobile import folded
 from netwright.networks.unfold import unfolded
 from netwright.networks.weights import load_pretrained
-from netwright.spaces.parents import SMALL
 from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import to_unit
 
@@ -43,7 +44,7 @@ def test_logits_match_timm(name):
     [(5, 1, 8), (5, 2, 7), (7, 2, 10), (7, 1, 3), (5, 2, 2), (3, 1, 2), (7, 1, 1)],
 )
 def test_strip_gradients_equal_the_plain_ones(kernel, stride, side, monkeypatch):
-    monkeypatch.setattr(pieces, "CHUNK_BYTES", 30_000)
+    monkeypatch.setattr(tiling, "CHUNK_BYTES", 30_000)
     torch.manual_seed(0)
     inputs = torch.randn(3, 8, side, side, dtype=torch.float64, requires_grad=True)
     weight = torch.randn(8, 1, kernel, kernel, dtype=torch.float64, requires_grad=True)
@@ -55,8 +56,8 @@ def test_strip_gradients_equal_the_plain_ones(kernel, stride, side, monkeypatch)
 
 
 def test_folding_and_chunking_change_no_logit(small, images, monkeypatch):
-    monkeypatch.setattr(pieces, "CHUNK_BYTES", 1 << 17)
-    _, logits = chunks.run_network(folded(small), images.split(16))
+    monkeypatch.setattr(tiling, "CHUNK_BYTES", 1 << 17)
+    _, logits = inference.run_network(folded(small), images.split(16))
     torch.testing.assert_close(logits, small(images), atol=1e-3, rtol=0)
 
 

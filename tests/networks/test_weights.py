@@ -8,13 +8,13 @@ from photos import QUICK
 from safetensors.torch import load_file, save_file
 
 import netwright as nw
+from netwright.architectures.parents import LARGE, SMALL
 from netwright.errors import NetwrightError
 from netwright.export.session import open_session
 from netwright.networks import checkpoints
 from netwright.networks.checkpoints import is_local, weights_file, weights_identity
 from netwright.networks.supernet import Subnets, embed, untrained
 from netwright.networks.weights import identify, load_pretrained
-from netwright.spaces.parents import LARGE, SMALL
 
 IMAGES = torch.rand(2, 3, 64, 64, generator=torch.Generator().manual_seed(0))
 HALVES = {"mean": [0.5, 0.5, 0.5], "std": [0.5, 0.5, 0.5]}

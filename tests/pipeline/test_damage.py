@@ -7,10 +7,10 @@ from photos import QUICK
 
 import netwright as nw
 from netwright.export.onnx import ExportError
-from netwright.pipeline import job
 from netwright.pipeline.reporting import rebuild_report
 from netwright.pipeline.result import Result
-from netwright.pipeline.run import Run
+from netwright.runs import job
+from netwright.runs.folder import Run
 
 
 @pytest.fixture

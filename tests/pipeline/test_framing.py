@@ -8,8 +8,8 @@ from PIL import Image
 import netwright as nw
 from netwright.data.dataset import survey
 from netwright.pipeline.intake import open_afresh
-from netwright.pipeline.plan import Plan
-from netwright.pipeline.settings import Settings
+from netwright.runs.plan import Plan
+from netwright.runs.settings import Settings
 
 
 def write_wide(folder, is_central, convert=lambda image: image):

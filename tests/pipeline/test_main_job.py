@@ -11,13 +11,13 @@ from photos import QUICK, SHAPES, netwright, write_photos
 from PIL import Image
 
 import netwright as nw
+from netwright.architectures.documents import digest, from_document, read_architecture
 from netwright.data.dataset import survey
 from netwright.data.listing import VALIDATION
 from netwright.export.latency import LatencyProfile
 from netwright.export.workload import Workload
 from netwright.pipeline.intake import reopen
-from netwright.pipeline.run import Run
-from netwright.spaces.architectures import digest, from_document, read_architecture
+from netwright.runs.folder import Run
 from netwright.studies.store import read_trials
 
 

@@ -11,7 +11,7 @@ import pytest
 from photos import QUICK, netwright
 
 import netwright as nw
-from netwright.pipeline.run import Run
+from netwright.runs.folder import Run
 
 
 def assert_one_line(ended, cause):

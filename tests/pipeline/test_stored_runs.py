@@ -18,7 +18,7 @@ from netwright.pipeline.evaluation import evaluate_model
 from netwright.pipeline.intake import reopen
 from netwright.pipeline.reporting import rebuild_report
 from netwright.pipeline.result import Result
-from netwright.pipeline.run import Run
+from netwright.runs.folder import Run
 from netwright.studies import read_trials
 
 WIRED = {"method": "renas", "max_madds": "60k", "epochs": 60}

@@ -13,7 +13,7 @@ from photos import QUICK, command
 
 import netwright as nw
 from netwright.pipeline.reporting import rebuild_report
-from netwright.pipeline.run import Run
+from netwright.runs.folder import Run
 from netwright.studies.store import read_trials
 
 RENAS = {"method": "renas", "max_madds": "300k", "epochs": 4}

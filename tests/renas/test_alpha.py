@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 import torch
 
+from netwright.architectures.wired import OPERATIONS
 from netwright.renas.alpha import PENALTY, PRICE, Budget, alpha_gradient, sample_pairs, update_alpha
 from netwright.renas.plan import WiringPlan
-from netwright.spaces.wired import OPERATIONS
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from netwright.networks import norm, wires
+from netwright.networks.kernels import links as wires
+from netwright.networks.kernels import norm
 from netwright.networks.mobile import channels_last
 from netwright.renas.parent import Duel, ParentNet
 from netwright.renas.plan import WiringPlan

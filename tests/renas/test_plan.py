@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from netwright.architectures.wired import OPERATIONS
 from netwright.errors import NetwrightError
 from netwright.renas.derive import derive, derive_dag, random_architecture
 from netwright.renas.plan import WiringPlan, plan_wiring
-from netwright.spaces.wired import OPERATIONS
 
 PHOTOS = {"classes": 5, "channels": 3, "native_side": 160, "train_images": 1400, "gpu": False}
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
+from netwright.architectures.wired import OPERATIONS
 from netwright.errors import NetwrightError
 from netwright.renas import search
 from netwright.renas.parent import ParentNet
 from netwright.renas.plan import WiringPlan, plan_wiring
 from netwright.renas.search import SNAPSHOTS, search_wiring
-from netwright.spaces.wired import OPERATIONS
 from netwright.training.batches import Augmentation, Images
 from netwright.training.fit import accuracy, predict
 from netwright.training.recipe import Recipe

@@ -10,14 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.flop_counter import FlopCounterMode
 
+from netwright.architectures.wired import OPERATIONS, Dag, WiredArchitecture
 from netwright.errors import NetwrightError
 from netwright.export.onnx import export_onnx
-from netwright.networks import wires
+from netwright.networks.kernels import links as wires
 from netwright.networks.mobile import channels_last
 from netwright.networks.wired import WiredNet
 from netwright.renas.derive import derive_dag
 from netwright.renas.parent import ParentNet
-from netwright.spaces.wired import OPERATIONS, Dag, WiredArchitecture
 
 # Node 2 is not built, and nodes 0 and 1 compute one block of their two.
 SPARSE = Dag(2, ("conv3", "separable5", "conv7", "conv5"), ((0, 1, 1, 0), (1, 0, 3, 0), (0, 1, 3, 1)))

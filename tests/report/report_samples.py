@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from netwright.architectures.parents import LARGE, SMALL
+from netwright.carving.space import CarvedSpace
 from netwright.report import content as parts
 from netwright.report import thresholds
-from netwright.spaces.carved import CarvedSpace
-from netwright.spaces.parents import LARGE, SMALL
 
 HOSTILE = [
     "<script>document.title='hacked'</script>",

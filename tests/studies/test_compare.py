@@ -6,7 +6,7 @@ from PIL import Image
 
 from netwright import NetwrightError
 from netwright.cli.compare import compare
-from netwright.spaces.tables import Table
+from netwright.studies.tables import Table
 
 HEADER = ["id", "width", "op", "train_acc", "val_acc", "flops"]
 ROWS = [

@@ -6,8 +6,8 @@ from studies.study_samples import accuracy, knapsack, stack
 
 from netwright import Study
 from netwright.studies.henas import MOST_ROWS
-from netwright.surrogates.gaussian import Belief, Columns, GaussianProcess, negative_log_likelihood
-from netwright.surrogates.warp import Warp
+from netwright.studies.surrogates.gaussian import Belief, Columns, GaussianProcess, negative_log_likelihood
+from netwright.studies.surrogates.warp import Warp
 
 
 @pytest.fixture

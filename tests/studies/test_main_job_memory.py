@@ -2,7 +2,7 @@ import pytest
 from photos import QUICK
 
 import netwright as nw
-from netwright.evaluators.carved_score import CarvedScore
+from netwright.carving.score import CarvedScore
 from netwright.studies import read_trials
 
 
@@ -18,7 +18,7 @@ def test_the_main_job_stops_when_memory_runs_out_and_retries_that_candidate(
         return score(self, candidate)
 
     monkeypatch.setattr(CarvedScore, "__call__", short_once)
-    monkeypatch.setattr("netwright.pipeline.searching._winner", lambda *_: 1 / 0)  # spares the training
+    monkeypatch.setattr("netwright.runs.searching._winner", lambda *_: 1 / 0)  # spares the training
     with pytest.raises(nw.NetwrightError, match="Memory ran out"):
         nw.search(photos, out=tmp_path, **QUICK)
     with pytest.raises(ZeroDivisionError):

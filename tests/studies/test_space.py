@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from studies.study_samples import network, stack
 
 from netwright import Int, NetwrightError, Space, Study
-from netwright.spaces.features import Features
+from netwright.studies.features import Features
 
 
 def test_numbers_are_ordered_and_the_rest_are_categories():

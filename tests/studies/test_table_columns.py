@@ -4,7 +4,7 @@ import itertools
 import pytest
 
 from netwright import NetwrightError
-from netwright.spaces.tables import Table
+from netwright.studies.tables import Table
 
 GRID = list(itertools.product([16, 32, 64], [1, 2, 3], [1, 2, 4]))
 QUALITY = [round(0.5 + width / 640 + depth / 17 + third / 300, 4) for width, depth, third in GRID]

@@ -6,11 +6,11 @@ import torch
 from photos import as_images, shape_images
 from PIL import Image
 
+from netwright.architectures.mobile import Block, MobileArchitecture
 from netwright.data.images import prepare
 from netwright.errors import NetwrightError
 from netwright.networks.build import build
 from netwright.networks.mobile import folded
-from netwright.spaces.mobile import Block, MobileArchitecture
 from netwright.training import fit as fitting
 from netwright.training.batches import Augmentation, Images
 from netwright.training.distil import Distillation, Teacher

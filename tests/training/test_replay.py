@@ -11,11 +11,11 @@ from photos import shape_images
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from netwright.architectures.mobile import Block, MobileArchitecture
 from netwright.networks.build import build
 from netwright.networks.mobile import folded
 from netwright.renas.derive import random_architecture
 from netwright.renas.plan import plan_wiring
-from netwright.spaces.mobile import Block, MobileArchitecture
 from netwright.training import replay
 from netwright.training.batches import Augmentation
 from netwright.training.distil import Distillation, Teacher

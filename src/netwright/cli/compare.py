@@ -10,8 +10,8 @@ from netwright.progress import progress, say
 from netwright.units import parse_count
 
 if TYPE_CHECKING:
-    from netwright.spaces.tables import Table
     from netwright.studies.compare import Curve
+    from netwright.studies.tables import Table
 
 DEFAULT_METHODS = "henas", "evolution", "random"
 
@@ -40,8 +40,8 @@ def compare(
 ) -> None:
     """Run search methods over many seeds on a table of measured architectures, and plot their regret."""
     from netwright.report.regret import write_regret_plot, write_regret_table
-    from netwright.spaces.tables import Table
     from netwright.studies.methods import make_strategy
+    from netwright.studies.tables import Table
 
     if workers and not ray:
         raise NetwrightError("--workers needs somewhere to run: add --ray local.")
@@ -80,8 +80,8 @@ def _curves(
 ) -> dict[str, "Curve"]:
     import numpy as np
 
-    from netwright.execution.cluster import on_ray
-    from netwright.execution.local import in_threads
+    from netwright.runs.cluster import on_ray
+    from netwright.runs.threads import in_threads
     from netwright.studies.compare import regret_curve, regrets_of
 
     def run(job: dict[str, Any]) -> tuple[float, dict[str, Any]]:

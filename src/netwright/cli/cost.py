@@ -12,7 +12,7 @@ from netwright.errors import NetwrightError
 from netwright.units import format_count
 
 if TYPE_CHECKING:
-    from netwright.spaces.wired import WiredArchitecture
+    from netwright.architectures.wired import WiredArchitecture
 
 MOST_TIMED_PARAMS = 200_000_000
 
@@ -28,10 +28,10 @@ def cost(
     as_json: AsJson = False,
 ) -> None:
     """Print an architecture's multiply-adds, parameters and latency."""
+    from netwright.architectures.documents import read_architecture
+    from netwright.architectures.mobile import MobileArchitecture
     from netwright.export.graph import timing_graph
     from netwright.export.latency import THREADS, LatencyProfile, cpu_name, measure_latency
-    from netwright.spaces.architectures import read_architecture
-    from netwright.spaces.mobile import MobileArchitecture
 
     shape = read_architecture(architecture)
     madds, params = shape.cost()

@@ -10,8 +10,8 @@ import typer
 from typer import Option
 
 from netwright.errors import NetwrightError
-from netwright.pipeline.settings import METHODS, Settings
 from netwright.progress import say
+from netwright.runs.settings import METHODS, Settings
 
 if TYPE_CHECKING:
     from netwright.pipeline.result import Result

@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from netwright.architectures.mobile import Block, Gate, MobileArchitecture
 from netwright.export.nodes import Nodes
 from netwright.export.session import INPUT_NAME, OPSET, OUTPUT_NAME
-from netwright.spaces.mobile import Block, Gate, MobileArchitecture
 
 _OPERATORS = {"relu": "Relu", "hardswish": "HardSwish", "sigmoid": "Sigmoid"}
 

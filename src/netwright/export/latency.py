@@ -13,15 +13,15 @@ from pathlib import Path
 
 import numpy as np
 
+from netwright.architectures.mobile import MobileArchitecture
+from netwright.architectures.parents import PARENTS
+from netwright.carving.space import CarvedSpace
 from netwright.errors import NetwrightError
 from netwright.export.graph import timing_graph
 from netwright.export.session import open_session
 from netwright.export.workload import Workload, workload
 from netwright.files import read_json, write_json
 from netwright.progress import progress
-from netwright.spaces.carved import CarvedSpace
-from netwright.spaces.mobile import MobileArchitecture
-from netwright.spaces.parents import PARENTS
 
 FORMAT = 1
 THREADS = 1

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from netwright.spaces.mobile import MobileArchitecture
+from netwright.architectures.mobile import MobileArchitecture
 
 CACHED_VALUES = 2**17  # 512 kB of activations, a common L2 cache
 CACHED_WEIGHTS = 2**20, 3 * 2**20  # past 4 MB and again past 12 MB, each weight is slower to fetch

@@ -2,10 +2,10 @@
 
 import torch
 
+from netwright.architectures.documents import Architecture
+from netwright.architectures.mobile import MobileArchitecture
 from netwright.networks.mobile import MobileNet
 from netwright.networks.wired import WiredNet
-from netwright.spaces.architectures import Architecture
-from netwright.spaces.mobile import MobileArchitecture
 
 Network = MobileNet | WiredNet
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from netwright.networks.chunks import growth
+from netwright.networks.inference import growth
+from netwright.networks.kernels.tiling import chunked
 from netwright.networks.mobile import ConvNorm, MBConv, MobileNet, activate, activated_convolution
-from netwright.networks.pieces import chunked
 from netwright.networks.regression import rows
 
 

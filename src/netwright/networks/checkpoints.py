@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from netwright.architectures.parents import PARENTS, Parent
 from netwright.errors import NetwrightError
 from netwright.files import read_json
-from netwright.spaces.parents import PARENTS, Parent
 
 CONFIGURATION_FILE = "config.json"
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")

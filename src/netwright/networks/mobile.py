@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from netwright.architectures.mobile import Activation, Block, Gate, MobileArchitecture
 from netwright.networks.checkpoints import IMAGENET_DEVIATION, IMAGENET_MEAN
-from netwright.networks.depthwise import Convolution
-from netwright.networks.norm import BatchNorm
-from netwright.spaces.mobile import Activation, Block, Gate, MobileArchitecture
+from netwright.networks.kernels.depthwise import Convolution
+from netwright.networks.kernels.norm import BatchNorm
 
 ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
     "relu": functional.relu,

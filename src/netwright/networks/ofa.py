@@ -6,13 +6,13 @@ from pathlib import Path
 
 from torch import Tensor
 
+from netwright.architectures.mobile import round_channels
 from netwright.downloads import download
 from netwright.errors import NetwrightError
 from netwright.files import cache_folder
 from netwright.networks.mobile import MobileNet
 from netwright.networks.supernet import Subnets, Supernet
 from netwright.networks.weights import COUNTER, load_strictly, read_tensors
-from netwright.spaces.mobile import round_channels
 
 WIDTHS = {"ofa-w1.0": 1.0, "ofa-w1.2": 1.2}
 ADDRESS = "https://raw.githubusercontent.com/han-cai/files/master/ofa/ofa_nets"

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional
 
+from netwright.architectures.mobile import Block, MobileArchitecture
+from netwright.architectures.ofa import KERNELS, PaperSpace
 from netwright.networks.build import build
 from netwright.networks.mobile import MBConv, MobileNet, channels_last, pool
-from netwright.spaces.mobile import Block, MobileArchitecture
-from netwright.spaces.paper import KERNELS, PaperSpace
 
 _DEPTHWISE = "depthwise.conv.weight"
 

@@ -11,11 +11,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from netwright.architectures.mobile import MobileArchitecture
+from netwright.architectures.parents import PARENTS, Parent
 from netwright.errors import NetwrightError
 from netwright.networks.checkpoints import CONFIGURATION_FILE, Configuration, read_configuration, weights_file
 from netwright.networks.mobile import MobileNet
-from netwright.spaces.mobile import MobileArchitecture
-from netwright.spaces.parents import PARENTS, Parent
 
 COUNTER = "num_batches_tracked"  # of a batch norm; it changes no output
 

@@ -6,11 +6,11 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from netwright.networks.depthwise import Convolution, convolve
+from netwright.architectures.wired import OPERATIONS, STEM_KERNEL, Dag, Node, WiredArchitecture
+from netwright.networks.kernels.depthwise import Convolution, convolve
+from netwright.networks.kernels.links import Parts, Wires, joined, shares
+from netwright.networks.kernels.norm import BatchNorm
 from netwright.networks.mobile import ConvNorm, Standardise, pool
-from netwright.networks.norm import BatchNorm
-from netwright.networks.wires import Parts, Wires, joined, shares
-from netwright.spaces.wired import OPERATIONS, STEM_KERNEL, Dag, Node, WiredArchitecture
 
 
 def initial_gamma(blocks: int, fan_in: int) -> Tensor:

@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from netwright.architectures.documents import from_document, read_architecture
+from netwright.architectures.mobile import DEFAULT_MADDS
 from netwright.data.dataset import survey
 from netwright.data.sources import Source
 from netwright.errors import NetwrightError
 from netwright.pipeline.result import Result
-from netwright.pipeline.run import WEIGHTS_FILE, Run
-from netwright.pipeline.settings import GIVEN, Settings, require_same
-from netwright.spaces.architectures import from_document, read_architecture
-from netwright.spaces.mobile import DEFAULT_MADDS
+from netwright.runs.folder import WEIGHTS_FILE, Run
+from netwright.runs.settings import GIVEN, Settings, require_same
 from netwright.units import exact_count, parse_count, parse_milliseconds
 
 if TYPE_CHECKING:

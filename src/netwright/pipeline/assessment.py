@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from netwright.architectures.documents import from_document
 from netwright.data.splits import sets_of_equals
 from netwright.export.int8 import CALIBRATION_IMAGES, export_int8
 from netwright.export.latency import THREADS, measure_latency
 from netwright.export.runtime import Classifier, Predictions
 from netwright.metrics import Answers
-from netwright.pipeline.job import Job
 from netwright.pipeline.reporting import ROLES, network_names
-from netwright.pipeline.run import FORMAT
-from netwright.pipeline.validation import validation_answers, validation_logits, watched_classes
 from netwright.progress import progress
 from netwright.report.content import most_confident_mistakes
 from netwright.report.figures import baseline_figures
 from netwright.report.thresholds import abstentions, alarms
-from netwright.spaces.architectures import from_document
+from netwright.runs.folder import FORMAT
+from netwright.runs.job import Job
+from netwright.runs.validation import validation_answers, validation_logits, watched_classes
 from netwright.studies.store import read_trials
 from netwright.training.checkpoint import load_network
 

@@ -11,9 +11,9 @@ from netwright.errors import NetwrightError
 from netwright.export.runtime import Classifier
 from netwright.metrics import FEWEST_FOR_TOP5, Answers
 from netwright.pipeline.format1 import drawn_splits
-from netwright.pipeline.run import Run
 from netwright.progress import progress, say
 from netwright.report.figures import baseline_figures, baseline_sentence, baseline_warning, recall_line
+from netwright.runs.folder import Run
 
 
 def evaluate_model(model: Path, source: str, reading: Reading) -> tuple[dict[str, Any], str]:

@@ -7,29 +7,29 @@ from typing import Any
 
 import torch
 
+from netwright.architectures.documents import ARCHITECTURE_FILE
+from netwright.architectures.limits import Limits
+from netwright.carving.method import Carving
+from netwright.carving.reuse import require_reusable
 from netwright.data.dataset import Survey
 from netwright.errors import NetwrightError, is_out_of_memory
 from netwright.export.latency import THREADS, LatencyProfile, cpu_name, measure_profile
+from netwright.henas.method import Paper
+from netwright.henas.supernet import FROM_SCRATCH
 from netwright.networks.ofa import WIDTHS
 from netwright.pipeline import format1
 from netwright.pipeline.assessment import assess
-from netwright.pipeline.carving import Carving
-from netwright.pipeline.elastic import FROM_SCRATCH
 from netwright.pipeline.following import Briefing
 from netwright.pipeline.given import Given
 from netwright.pipeline.intake import about_data, division_facts, open_afresh, reopen
-from netwright.pipeline.job import Job, Method
-from netwright.pipeline.limits import Limits
-from netwright.pipeline.paper import Paper
 from netwright.pipeline.publish import outputs_are_sound, publish, restore_networks
 from netwright.pipeline.reporting import current_outcome
 from netwright.pipeline.result import Result
-from netwright.pipeline.reuse import require_reusable
-from netwright.pipeline.run import NETWORKS, Run
-from netwright.pipeline.settings import Settings, require_same
-from netwright.pipeline.wiring import Wiring
 from netwright.progress import say
-from netwright.spaces.architectures import ARCHITECTURE_FILE
+from netwright.renas.method import Wiring
+from netwright.runs.folder import NETWORKS, Run
+from netwright.runs.job import Job, Method
+from netwright.runs.settings import Settings, require_same
 from netwright.training.hardware import choose_device, keep_freed_memory
 from netwright.training.team import join_team, own_device
 

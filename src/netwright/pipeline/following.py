@@ -7,9 +7,9 @@ from netwright.data.dataset import Labelled, survey
 from netwright.data.division import Division
 from netwright.data.sources import Source
 from netwright.errors import NetwrightError
-from netwright.pipeline.job import planned_dataset, split_images
-from netwright.pipeline.plan import Plan
-from netwright.pipeline.settings import Settings
+from netwright.runs.job import planned_dataset, split_images
+from netwright.runs.plan import Plan
+from netwright.runs.settings import Settings
 from netwright.training.fit import Trainer
 from netwright.training.hardware import choose_device, keep_freed_memory
 from netwright.training.team import join_team, own_device

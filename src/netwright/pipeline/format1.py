@@ -10,7 +10,7 @@ from netwright.data.division import Division
 from netwright.data.listing import TRAIN
 from netwright.data.splits import HELD_OUT_CAPS, quota, shuffle_keys
 from netwright.pipeline.reporting import network_names
-from netwright.pipeline.run import Run
+from netwright.runs.folder import Run
 
 NOTICE = "This run was begun by a version that kept only identical images on one side of its splits."
 

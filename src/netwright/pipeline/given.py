@@ -3,22 +3,22 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+from netwright.architectures.documents import Architecture
+from netwright.architectures.limits import Limits
+from netwright.architectures.mobile import MobileArchitecture
+from netwright.architectures.parents import PARENTS
+from netwright.carving.parent import AdaptedParent
+from netwright.carving.space import can_carve
 from netwright.data.dataset import Survey
 from netwright.errors import NetwrightError
+from netwright.henas.supernet import AdaptedSupernet, inheritance
 from netwright.networks.weights import identify, load_pretrained
-from netwright.pipeline import plan as defaults
-from netwright.pipeline.elastic import AdaptedSupernet, inheritance
-from netwright.pipeline.job import Job
-from netwright.pipeline.limits import Limits
-from netwright.pipeline.parent import AdaptedParent
-from netwright.pipeline.plan import Plan
-from netwright.pipeline.settings import Settings
-from netwright.pipeline.wiring import from_scratch, wiring_plan
 from netwright.progress import say
-from netwright.spaces.architectures import Architecture
-from netwright.spaces.carved import can_carve
-from netwright.spaces.mobile import MobileArchitecture
-from netwright.spaces.parents import PARENTS
+from netwright.renas.method import from_scratch, wiring_plan
+from netwright.runs import plan as defaults
+from netwright.runs.job import Job
+from netwright.runs.plan import Plan
+from netwright.runs.settings import Settings
 
 TITLE = "the given network"
 

@@ -13,12 +13,12 @@ from netwright.data.listing import VALIDATION
 from netwright.data.summary import notices
 from netwright.errors import NetwrightError
 from netwright.pipeline import format1
-from netwright.pipeline.job import planned_dataset, trained_rows
-from netwright.pipeline.plan import Plan, centre_fraction, decoded_side
 from netwright.pipeline.preview import centre_is_clearly_better, pretrained_embedder
-from netwright.pipeline.run import Run
-from netwright.pipeline.settings import Settings
 from netwright.progress import say
+from netwright.runs.folder import Run
+from netwright.runs.job import planned_dataset, trained_rows
+from netwright.runs.plan import Plan, centre_fraction, decoded_side
+from netwright.runs.settings import Settings
 
 MOST_KEPT = 0.95  # of the long side; a centre that is nearly the whole image is not worth a test
 

@@ -6,13 +6,13 @@ import zlib
 import numpy as np
 import torch
 
+from netwright.architectures.parents import SMALL
 from netwright.data.dataset import Divided, Survey
 from netwright.data.likeness import FEATURE_SIDE, Embedder
 from netwright.errors import NetwrightError
-from netwright.networks.chunks import run_network
+from netwright.networks.inference import run_network
 from netwright.networks.mobile import channels_last, folded
 from netwright.networks.weights import load_pretrained
-from netwright.spaces.parents import SMALL
 from netwright.training.adapt import probe
 from netwright.training.batches import Images, resize, to_unit
 from netwright.training.fit import log_losses, mean_and_error

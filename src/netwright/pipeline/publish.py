@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from netwright.architectures.documents import ARCHITECTURE_FILE
 from netwright.errors import NetwrightError
 from netwright.export.runtime import Classifier
 from netwright.export.session import MODEL_FILE
 from netwright.files import read_json, whole_file, write_bytes
 from netwright.pipeline.assessment import quantised
-from netwright.pipeline.job import Job
 from netwright.pipeline.reporting import THUMBNAILS_FILE, network_names, report_page, thumbnails
-from netwright.pipeline.run import REPORT_FILE, RESULT_FILE, SPLITS_FILE, WEIGHTS_FILE, Run
-from netwright.spaces.architectures import ARCHITECTURE_FILE
+from netwright.runs.folder import REPORT_FILE, RESULT_FILE, SPLITS_FILE, WEIGHTS_FILE, Run
+from netwright.runs.job import Job
 from netwright.training.checkpoint import holds_tensors
 
 INT8_FILE = "model.int8.onnx"

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from netwright.architectures.documents import from_document
+from netwright.architectures.mobile import MobileArchitecture
+from netwright.architectures.wired import OPERATIONS, WiredArchitecture
 from netwright.files import write_bytes
-from netwright.pipeline.run import CONTROL_DATABASE, REPORT_FILE, Run
-from netwright.pipeline.settings import Settings
 from netwright.report import content as parts
 from netwright.report.thresholds import Abstention, Alarm
-from netwright.spaces.architectures import from_document
-from netwright.spaces.mobile import MobileArchitecture
-from netwright.spaces.wired import OPERATIONS, WiredArchitecture
+from netwright.runs.folder import CONTROL_DATABASE, REPORT_FILE, Run
+from netwright.runs.settings import Settings
 from netwright.studies.store import read_trials
 
 ROLES = ("searched", "stock", "control")

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from netwright.architectures.wired import OPERATIONS
 from netwright.renas.plan import WiringPlan
-from netwright.spaces.wired import OPERATIONS
 
 PENALTY = 0.5  # times the squared log of the cost over the limit, where it is over
 PRICE = 0.1  # times the log of the cost: about the loss that spending it on width would save

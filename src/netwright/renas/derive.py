@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from netwright.architectures.wired import LARGEST, OPERATIONS, Dag, WiredArchitecture
 from netwright.renas.plan import CHEAPEST, WIDTH_STEP, WiringPlan, kept_links
 from netwright.seeds import derive_seed
-from netwright.spaces.wired import LARGEST, OPERATIONS, Dag, WiredArchitecture
 
 
 def derive_dag(alpha: np.ndarray, gamma: np.ndarray) -> Dag:

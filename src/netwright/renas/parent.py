@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from netwright.networks import norm as batch_norm
+from netwright.architectures.wired import OPERATIONS, Node, WiredArchitecture
+from netwright.networks.kernels import norm as batch_norm
+from netwright.networks.kernels.links import Parts, Wires, joined, shares
 from netwright.networks.wired import Frame, Operation, initial_gamma
-from netwright.networks.wires import Parts, Wires, joined, shares
-from netwright.spaces.wired import OPERATIONS, Node, WiredArchitecture
 
 OWN_SIZE = 0.3  # of an operation's own weights at the start, beside those that its node shares
 

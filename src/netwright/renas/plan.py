@@ -6,9 +6,9 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
+from netwright.architectures.mobile import DEFAULT_MADDS, Cost
+from netwright.architectures.wired import LARGEST, OPERATIONS, Dag, WiredArchitecture
 from netwright.errors import NetwrightError
-from netwright.spaces.mobile import DEFAULT_MADDS, Cost
-from netwright.spaces.wired import LARGEST, OPERATIONS, Dag, WiredArchitecture
 from netwright.units import format_count
 
 SMALLEST = {"dags": 1, "nodes": 2, "blocks": 1, "width": 1, "resolution": 4, "search_epochs": 1}

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from netwright.architectures.wired import WiredArchitecture
 from netwright.renas.alpha import Budget, sample_pairs, update_alpha
 from netwright.renas.derive import derive
 from netwright.renas.parent import Duel, ParentNet
 from netwright.renas.plan import WiringPlan
 from netwright.renas.recipe import search_recipe
 from netwright.seeds import derive_seed
-from netwright.spaces.wired import WiredArchitecture
 from netwright.training.batches import Augmentation, Batch, Images, to_unit
 from netwright.training.checkpoint import Part
 from netwright.training.fit import Epoch, Objective, Trainer, fit, mixed_precision

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from netwright.architectures.mobile import MobileArchitecture
 from netwright.metrics import Answers
 from netwright.report.thresholds import Abstention, Alarm
-from netwright.spaces.mobile import MobileArchitecture
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from netwright.architectures.mobile import MobileArchitecture
 from netwright.report.content import Dag
-from netwright.spaces.mobile import MobileArchitecture
 
 TIME_POINTS = 40  # enough for a drawing the size of a stamp
 

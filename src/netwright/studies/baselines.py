@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from netwright.spaces.region import Region
 from netwright.studies.genetics import Breeding, Population
+from netwright.studies.region import Region
 from netwright.studies.strategy import History, Plan, Proposal, at_random, require_range
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netwright.spaces.tables import Table
 from netwright.studies.study import Study
+from netwright.studies.tables import Table
 
 RESAMPLES = 2000
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netwright.spaces.region import Region
-from netwright.spaces.space import UNUSED, Code, Point, Space
+from netwright.studies.region import Region
+from netwright.studies.space import UNUSED, Code, Point, Space
 
 SHORTEST, LONGEST = 0.005, 0.3  # deviations of a step, as shares of a range
 

@@ -8,12 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from netwright.errors import NetwrightError
-from netwright.spaces.features import Features, first_guess
-from netwright.spaces.region import Region
-from netwright.spaces.space import Point
+from netwright.studies.features import Features, first_guess
 from netwright.studies.genetics import Breeding, Population
 from netwright.studies.pareto import Staircase
+from netwright.studies.region import Region
 from netwright.studies.risk import Risk, discount
+from netwright.studies.space import Point
 from netwright.studies.strategy import History, Plan, Proposal, require_range
 from netwright.studies.surrogate import Surrogate
 from netwright.studies.trial import front_indices

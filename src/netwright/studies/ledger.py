@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from netwright.errors import NetwrightError
-from netwright.spaces.region import Region
-from netwright.spaces.space import Code, Point
 from netwright.studies.goal import Goal, failure
+from netwright.studies.region import Region
+from netwright.studies.space import Code, Point
 from netwright.studies.store import Record, Result, Store
 from netwright.studies.strategy import History, Plan
 from netwright.studies.trial import Trial

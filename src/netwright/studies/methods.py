@@ -8,7 +8,7 @@ from typing import Any
 from netwright.errors import NetwrightError
 from netwright.studies.baselines import Evolution, Random
 from netwright.studies.henas import Henas
-from netwright.studies.paper import PaperHenas
+from netwright.studies.published_henas import PaperHenas
 from netwright.studies.strategy import Strategy
 
 METHODS: Mapping[str, type] = {

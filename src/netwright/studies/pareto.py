@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netwright.spaces.region import Region
-from netwright.spaces.space import Point
+from netwright.studies.region import Region
+from netwright.studies.space import Point
 from netwright.studies.surrogate import Surrogate
 from netwright.studies.trial import front_indices
 

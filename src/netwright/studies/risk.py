@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import log_ndtr
 
-from netwright.spaces.space import Point, Space
+from netwright.studies.space import Point, Space
 from netwright.studies.strategy import History
 from netwright.studies.surrogate import Model
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from netwright.errors import NetwrightError, import_extra
 from netwright.seeds import derive_seed
-from netwright.spaces.ranges import Float, Int, Range
-from netwright.spaces.region import Region
-from netwright.spaces.space import Candidate, Code, Point, Space
 from netwright.studies.goal import Goal
 from netwright.studies.methods import make_strategy
+from netwright.studies.ranges import Float, Int, Range
+from netwright.studies.region import Region
+from netwright.studies.space import Candidate, Code, Point, Space
 from netwright.studies.strategy import History, make_plan
 from netwright.studies.trial import State, Trial
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from netwright.errors import NetwrightError
-from netwright.spaces.space import Candidate, Code
+from netwright.studies.space import Candidate, Code
 from netwright.studies.trial import Trial
 
 FORMAT = 2  # format 1 has no table of changes, and none of the settings below

@@ -14,9 +14,9 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from netwright.errors import NetwrightError
-from netwright.spaces.region import Region
-from netwright.spaces.space import Code, Point
 from netwright.studies.goal import Goal
+from netwright.studies.region import Region
+from netwright.studies.space import Code, Point
 from netwright.studies.trial import State, Trial
 
 

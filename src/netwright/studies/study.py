@@ -13,11 +13,11 @@ from typing import Any, Self
 from netwright.errors import NetwrightError, is_out_of_memory
 from netwright.progress import progress as progress_bar
 from netwright.seeds import derive_seed
-from netwright.spaces.region import regions
-from netwright.spaces.space import Candidate, Space
 from netwright.studies.goal import Direction, Goal, Info, failure
 from netwright.studies.ledger import Ledger
 from netwright.studies.methods import make_strategy
+from netwright.studies.region import regions
+from netwright.studies.space import Candidate, Space
 from netwright.studies.store import Store
 from netwright.studies.strategy import History, Plan, make_plan
 from netwright.studies.trial import Trial, as_table, front_indices

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netwright.spaces.features import Features, first_guess
-from netwright.spaces.space import Point, Space
-from netwright.surrogates.gaussian import SHARED, Belief, Columns, GaussianProcess, fit_settings
-from netwright.surrogates.warp import Warp
+from netwright.studies.features import Features, first_guess
+from netwright.studies.space import Point, Space
+from netwright.studies.surrogates.gaussian import SHARED, Belief, Columns, GaussianProcess, fit_settings
+from netwright.studies.surrogates.warp import Warp
 
 
 class Model:

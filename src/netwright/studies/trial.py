@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netwright.spaces.space import Candidate
+from netwright.studies.space import Candidate
 
 State = Literal["pending", "complete", "failed"]
 

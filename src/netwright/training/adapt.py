@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from netwright.networks.chunks import run_network
+from netwright.networks.inference import run_network
 from netwright.networks.mobile import ConvNorm, MobileNet, channels_last, folded
 from netwright.networks.regression import refit
 from netwright.training.batches import Images, to_unit

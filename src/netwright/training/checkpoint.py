@@ -10,10 +10,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from netwright.architectures.documents import from_document
 from netwright.errors import NetwrightError
 from netwright.files import write_bytes
 from netwright.networks.build import Network, build
-from netwright.spaces.architectures import from_document
 
 Part = nn.Module | torch.optim.Optimizer
 

@@ -13,7 +13,7 @@ from torch import distributed
 from torch.nn import functional
 
 from netwright.errors import NetwrightError, is_out_of_memory
-from netwright.networks.chunks import run_network
+from netwright.networks.inference import run_network
 from netwright.networks.mobile import MobileNet
 from netwright.progress import say
 from netwright.training.batches import Images, to_unit

@@ -1,0 +1,1 @@
+"""Networks as immutable data, with their costs and the limits on them. No torch."""

@@ -1,0 +1,1 @@
+"""The default method: candidates are carved from one pretrained parent."""

@@ -1,0 +1,1 @@
+"""HENAS as published: candidates are subnets of an elastic supernet."""

@@ -1,0 +1,1 @@
+"""Hand-tuned CPU operators, and every call of torch's private interface."""

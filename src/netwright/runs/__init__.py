@@ -1,0 +1,1 @@
+"""What all methods share: the settings, the run's folder, the workers and the final training."""

@@ -1,0 +1,104 @@
+"""The defaults that follow from the data and the budget. A run stores its plan, and resumes with it."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from netwright.architectures.limits import Limits
+from netwright.architectures.mobile import MobileArchitecture
+from netwright.architectures.parents import EFFICIENT, LARGE, SMALL, Parent
+from netwright.carving.space import CarvedSpace
+from netwright.data.dataset import Dataset, Survey
+
+REFERENCE_MADDS = 30_000_000  # the budget that the epochs were chosen for
+BATCH_SIZE = 32
+LEAST_PARENT_LOAD = 0.8
+OVERSHOOT = 1.45
+SMALLEST_RESOLUTION, LARGEST_RESOLUTION, RESOLUTION_STEP = 32, 224, 16
+MOST_ENLARGEMENT = 7  # pretrained strides suit enlarged images, but only up to a point
+TINY_SIDE = 64  # images up to this size are framed tightly, so nothing is cropped off them
+
+
+@dataclass(frozen=True)
+class Plan:
+    side: int  # of the decoded images
+    epochs: int  # of the final training, for the searched and the stock network alike
+    resolutions: list[int] = field(default_factory=list)  # of the candidates
+    parent_epochs: int = 0
+    parent_resolution: int = 0  # at which it is adapted and teaches, where that is above the candidates'
+    stock: dict[str, int] = field(default_factory=dict)  # name → resolution
+    details: dict[str, Any] = field(default_factory=dict)  # the method's own
+    pretrained: bool = True  # whether the method reads pretrained weights
+    crop_fraction: float | None = None  # of the short side that is shown; None shows the whole image
+    levels: list[float] | None = None  # black and white, in images of more than 8 bits
+    last_pass: bool = False  # whether final training ends with the validation images included
+    balanced: bool = False  # whether the objective is the mean recall, and not the accuracy
+
+
+def centre_fraction(data: Survey) -> float:
+    return 1.0 if data.native_side <= TINY_SIDE else 0.9
+
+
+def decoded_side(resolution: float) -> int:
+    """A multiple of 32, so that runs with similar budgets share the decoded images."""
+    return 32 * math.ceil(resolution / 32)
+
+
+def largest_resolution(data: Survey | Dataset) -> int:
+    return min(LARGEST_RESOLUTION, max(TINY_SIDE, MOST_ENLARGEMENT * data.native_side // 16 * 16))
+
+
+def passes(data: Survey, gpu: bool) -> float:
+    """Epochs that fine-tuning needs: the images seen grow with the square root of the images there are."""
+    return (4 if gpu else 1) * 10 * math.sqrt(3600 / data.images)
+
+
+def final_epochs(data: Survey, madds: int, gpu: bool) -> int:
+    """A small network has more to recover after carving, and its epochs are cheap."""
+    smallness = min(2.0, max(0.7, (REFERENCE_MADDS / madds) ** 0.4))
+    return max(4, min(200 if gpu else 50, round(passes(data, gpu) * smallness)))
+
+
+def parent_epochs(data: Survey, gpu: bool) -> int:
+    return max(1, min(40 if gpu else 12, round(0.4 * passes(data, gpu))))
+
+
+def batch_size(images: int, gpu: bool) -> int:
+    """A GPU idles on small batches, so it takes larger ones where that leaves enough steps."""
+    return min(256, max(BATCH_SIZE, 1 << (images // 300).bit_length())) if gpu else BATCH_SIZE
+
+
+def default_parent(data: Survey, limits: Limits) -> Parent:
+    """The smallest that can use the budget: a light cut at a high resolution beats a deep cut of a larger."""
+    small, large, efficient = (
+        limits.load(
+            replace(each.architecture, classes=len(data.classes), resolution=largest_resolution(data))
+        )
+        for each in (SMALL, LARGE, EFFICIENT)
+    )
+    if small > LEAST_PARENT_LOAD:
+        return SMALL
+    # For its multiply-adds EfficientNet is slow, so a latency limit may leave it too little room.
+    return LARGE if large > LEAST_PARENT_LOAD or efficient > OVERSHOOT else EFFICIENT
+
+
+def carving_resolutions(data: Survey, parent: MobileArchitecture, limits: Limits) -> list[int]:
+    """Up to three, at which the whole parent would cost most nearly `OVERSHOOT` times the budget."""
+    timed = replace(limits, params=None)  # resolution costs no parameters
+
+    def distance(resolution: int) -> float:
+        load = timed.load(replace(parent, resolution=resolution))
+        return abs(math.log(load / OVERSHOOT)) if load else 1 - resolution / LARGEST_RESOLUTION
+
+    def fits(resolution: int) -> bool:
+        space = CarvedSpace(parent, (resolution,))
+        return limits.load(space.decode(space.extreme(largest=False))) <= 1
+
+    every = range(SMALLEST_RESOLUTION, largest_resolution(data) + 1, RESOLUTION_STEP)
+    near = sorted(filter(fits, every), key=distance)[:3]
+    return sorted(each for each in near if distance(each) < distance(near[0]) + 0.35)
+
+
+def parent_resolution(data: Survey, resolution: int) -> int:
+    """A teacher that sees more than its student is a better one."""
+    return max(resolution, min(largest_resolution(data), 32 * math.ceil(1.2 * resolution / 32)))

@@ -1,0 +1,1 @@
+"""The baseline: a stock network within the same limits."""

@@ -1,0 +1,1 @@
+"""The models that predict a candidate's score from those already evaluated."""
