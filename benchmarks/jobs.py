@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from netwright.architectures.limits import Limits
-from netwright.carving.method import Carving
+from netwright.carving import method as carving
 from netwright.data.dataset import survey
 from netwright.metrics import Answers, Interval
 from netwright.pipeline.intake import about_data, division_facts, open_afresh, reopen
@@ -20,11 +20,11 @@ def open_job(folder: Path, data: str, settings: Settings, **changes) -> Job:
     """With the plan in `folder`, or else with the default method's plan and `changes` to it."""
     keep_freed_memory()
     (folder / NETWORKS).mkdir(parents=True, exist_ok=True)
-    run, limits, device, found = Run(folder), Limits(settings.max_madds), choose_device("auto"), survey(data)
+    run, limits, device, found = Run(folder), Limits(settings.limits), choose_device("auto"), survey(data)
     if run.begun():
         plan, dataset = reopen(found, run)
     else:
-        planned = replace(Carving(settings).plan(found, limits, device.type == "cuda"), **changes)
+        planned = replace(carving.plan(settings, found, limits, device.type == "cuda"), **changes)
         plan, dataset = open_afresh(found, planned, settings)
         run.put({"plan": asdict(plan), "data": about_data(dataset, data), **division_facts(dataset, plan)})
     return Job(run, settings, plan, limits, dataset, device)

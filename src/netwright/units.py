@@ -1,6 +1,9 @@
-"""Counts and durations as people type and read them."""
+"""Counts, sizes and durations as people type and read them."""
 
+import math
 import re
+from collections.abc import Callable
+from typing import NamedTuple
 
 from netwright.errors import NetwrightError
 
@@ -37,3 +40,14 @@ def format_count(count: float) -> str:
 def exact_count(count: int) -> str:
     """As short as it can be without rounding: 30M, 29876543."""
     return short if parse_count(short := format_count(count)) == count else str(count)
+
+
+class Unit(NamedTuple):
+    """How amounts of one kind are read, and written so that they read back the same."""
+
+    parse: Callable[[str | float], float]
+    write: Callable[[float], str]
+
+
+COUNT = Unit(parse_count, lambda amount: exact_count(math.ceil(amount)))
+MILLISECONDS = Unit(parse_milliseconds, lambda amount: f"{amount:g}ms")

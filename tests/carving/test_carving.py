@@ -9,7 +9,7 @@ from netwright.carving import carver as carve
 from netwright.carving import prefixes
 from netwright.carving import score as carved_score
 from netwright.carving.ordering import ordered
-from netwright.carving.score import BAR, CarvedScore, logits
+from netwright.carving.score import CarvedScore, logits
 from netwright.carving.space import CarvedSpace
 from netwright.networks.mobile import folded
 from netwright.networks.regression import importance_order, refit
@@ -110,8 +110,8 @@ def test_only_a_candidate_that_is_clearly_behind_stops_early(parent, space, monk
     monkeypatch.setattr(carved_score, "ROUND", 15)
     score, thin = scorer(parent, space), space.uniform(48, 0.3)
     whole, info = score(thin)
-    assert "partial" not in info and score(thin | {BAR: whole}) == (whole, info)
-    guess, info = score(thin | {BAR: 0.0})
+    assert "partial" not in info and score(thin, whole) == (whole, info)
+    guess, info = score(thin, 0.0)
     assert info["partial"] == 1 / 3 and guess != whole and guess == pytest.approx(whole, rel=0.15)
 
 

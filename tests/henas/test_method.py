@@ -14,7 +14,7 @@ from netwright.architectures.limits import Limits
 from netwright.architectures.ofa import RESOLUTIONS, PaperSpace
 from netwright.architectures.parents import STOCK
 from netwright.errors import NetwrightError
-from netwright.henas.method import fitting_resolutions, read_resolutions, schedule
+from netwright.henas.options import fitting_resolutions, read_resolutions, schedule
 from netwright.henas.sandwich import Sandwich
 from netwright.henas.score import InheritedScore
 from netwright.networks import checkpoints, weights
@@ -139,7 +139,9 @@ def test_the_papers_budget_gives_the_papers_schedule():
 
 def test_resolutions_are_the_papers_unless_the_images_or_the_budget_are_small():
     def fitting(side, madds=None, gpu=True):
-        return fitting_resolutions(SimpleNamespace(native_side=side), Subnets(5), Limits(madds), gpu)
+        return fitting_resolutions(
+            SimpleNamespace(native_side=side), Subnets(5), Limits({"madds": madds} if madds else {}), gpu
+        )
 
     assert fitting(32) == fitting(160, 250e6) == list(RESOLUTIONS)
     assert fitting(8) == [48, 52, 56, 60, 64] and fitting(160, 30e6)[0] == 64 and fitting(160, 4e6)[0] == 32

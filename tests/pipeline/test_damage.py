@@ -9,7 +9,7 @@ import netwright as nw
 from netwright.export.onnx import ExportError
 from netwright.pipeline.reporting import rebuild_report
 from netwright.pipeline.result import Result
-from netwright.runs import job
+from netwright.runs import final
 from netwright.runs.folder import Run
 
 
@@ -64,7 +64,7 @@ def test_a_stock_network_that_fails_its_export_does_not_cost_the_searched_one(fo
         raise ExportError("The exported model differs from the trained one.")
 
     Run(folder).put({"stock": None, "outcome": None})
-    monkeypatch.setattr(job, "export_onnx", refuse)
+    monkeypatch.setattr(final, "export_onnx", refuse)
     result = nw.search(photos, out=folder, **QUICK)
     assert (result.shipped, result.stock) == ("searched", None)
     assert "stock network failed" in " ".join(result.summary().split())

@@ -29,7 +29,7 @@ def test_the_command_prints_one_line_and_no_traceback(tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"max_madds": "10k"}, r"smallest possible value for this data is \d+"),
+        ({"max_madds": "10k"}, r"smallest possible value for this data and these settings is \d+"),
         ({"max_params": "1k"}, "No network fits --max-params"),
         ({"max_madds": "lots"}, "Cannot read the limit"),
         ({"method": "magic"}, "no method 'magic'"),

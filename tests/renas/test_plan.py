@@ -95,7 +95,7 @@ def test_an_impossible_limit_names_the_smallest_possible_one(limit, options):
     with pytest.raises(NetwrightError):
         plan(**{limit: least - 1}, options=options)
     tightest = plan(**{limit: least}, options=options)
-    assert tightest.load(choosing(tightest, "conv7").cost()) <= 1
+    assert tightest.limits.admit(choosing(tightest, "conv7"))
 
 
 @given(
@@ -106,7 +106,7 @@ def test_an_impossible_limit_names_the_smallest_possible_one(limit, options):
 )
 def test_derived_networks_fill_the_limits_and_never_pass_them(max_madds, max_params, side, operation):
     chosen = plan(max_madds, max_params or (None if side > 8 else 1_000_000), native_side=side)
-    assert 0.75 < chosen.load(choosing(chosen, operation).cost()) <= 1
+    assert 0.75 < chosen.limits.share_used(choosing(chosen, operation)) <= 1
 
 
 def test_random_controls_differ_by_seed_at_nearly_equal_cost():

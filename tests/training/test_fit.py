@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,13 +11,15 @@ from netwright.architectures.mobile import Block, MobileArchitecture
 from netwright.data.images import prepare
 from netwright.errors import NetwrightError
 from netwright.networks.build import build
+from netwright.networks.inference import run_network
 from netwright.networks.mobile import folded
 from netwright.training import fit as fitting
 from netwright.training.batches import Augmentation, Images
-from netwright.training.distil import Distillation, Teacher
+from netwright.training.distil import Distillation
 from netwright.training.fit import Objective, accuracy, fit, predict
 from netwright.training.recipe import Recipe
 from netwright.training.symmetry import VIEWS, harmless_views
+from netwright.training.teachers import Teacher, prepare_lessons
 
 TINY = MobileArchitecture(24, 3, 8, ((Block(16, 24, 5, 2, 8),), (Block(16, 32, 3, 2),)), head=32, hidden=0)
 STILL = Augmentation(smallest_area=1, stretch=0)
@@ -100,7 +103,10 @@ def test_a_student_learns_from_its_teacher_where_the_labels_say_nothing(trained)
         build(TINY, seed=1),
     )
     train(student, Recipe(12, 1e-3), mislabelled)
-    objective = Distillation(Teacher(folded(trained[0]), 24, mislabelled, mislabelled), student)
+    objective = Distillation(
+        prepare_lessons(Teacher(partial(run_network, folded(trained[0])), 24), mislabelled, mislabelled),
+        student,
+    )
     train(student, Recipe(30, 1e-2, augmentation=Augmentation(0.8)), mislabelled, objective=objective)
     assert accuracy(predict(student, UNSEEN, 24), UNSEEN) > 0.8
 

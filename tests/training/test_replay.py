@@ -3,6 +3,7 @@
 import contextlib
 import copy
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -13,14 +14,16 @@ from torch.utils._pytree import tree_leaves
 
 from netwright.architectures.mobile import Block, MobileArchitecture
 from netwright.networks.build import build
+from netwright.networks.inference import run_network
 from netwright.networks.mobile import folded
 from netwright.renas.derive import random_architecture
 from netwright.renas.plan import plan_wiring
 from netwright.training import replay
 from netwright.training.batches import Augmentation
-from netwright.training.distil import Distillation, Teacher
+from netwright.training.distil import Distillation
 from netwright.training.fit import Objective, fit
 from netwright.training.recipe import Recipe
+from netwright.training.teachers import Teacher, prepare_lessons
 
 MOBILE = MobileArchitecture(24, 3, 8, ((Block(16, 24, 5, 2, 8),),), head=32, hidden=8)
 SIZES = {"classes": 3, "channels": 3, "native_side": 24, "train_images": 97, "max_params": None}
@@ -79,7 +82,10 @@ def cuda(monkeypatch):
 
 
 def taught(student):
-    objective = Distillation(Teacher(folded(build(MOBILE, seed=1)), 32, IMAGES, IMAGES), student)
+    objective = Distillation(
+        prepare_lessons(Teacher(partial(run_network, folded(build(MOBILE, seed=1))), 32), IMAGES, IMAGES),
+        student,
+    )
     objective.remembered = None  # as on a GPU
     return objective
 

@@ -1,41 +1,108 @@
-"""The hard limits of a run, as one number: the largest share of any limit that a network takes."""
+"""The hard limits that a user can set. Each is one entry of `LIMITS`, from which its option follows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 from netwright.architectures.mobile import MobileArchitecture
 from netwright.errors import NetwrightError
-from netwright.export.latency import LatencyProfile
-from netwright.units import format_count
+from netwright.units import COUNT, MILLISECONDS, Unit
 
-LATENCY_MARGIN = 0.95  # room for the profile's error, so that most winners pass when they are timed
+DEFAULT_MADDS = 30_000_000  # the budget of a user who gives none
+
+
+class Profile(Protocol):
+    """What is known of a device's speed."""
+
+    @property
+    def threads(self) -> int: ...
+
+    def predict(self, architecture: MobileArchitecture) -> float: ...
+
+    def describe(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where the network is to run, as far as a measure depends on that."""
+
+    profile: Profile | None = None
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The entry NAME gives `--max-NAME` to the command, and `max_NAME` to `netwright.search`."""
+
+    help: str
+    unit: Unit
+    measure: Callable[[Any, Target], float]  # of an architecture; the search calls it thousands of times
+    margin: float = 1.0  # share of the limit that the measure may reach, if it is only a prediction
+    follows_resolution: bool = True  # whether smaller images lower the measure
+
+
+def _predicted_latency(architecture: MobileArchitecture, target: Target) -> float:
+    assert target.profile is not None
+    return target.profile.predict(architecture)
+
+
+LIMITS = {
+    "madds": Limit(
+        "Multiply-adds for one image; 30M if no limit is given.",
+        COUNT,
+        lambda architecture, target: architecture.cost().madds,
+    ),
+    "params": Limit(
+        "Parameters, such as 1M.",
+        COUNT,
+        lambda architecture, target: architecture.cost().params,
+        follows_resolution=False,
+    ),
+    "latency": Limit(
+        "Time for one image on one thread, such as 3ms.", MILLISECONDS, _predicted_latency, margin=0.95
+    ),
+}
+
+
+def read_limits(arguments: Mapping[str, Any]) -> dict[str, float]:
+    """From arguments such as `max_madds="30M"`. One that is None sets no limit."""
+    if unknown := arguments.keys() - {f"max_{name}" for name in LIMITS}:
+        raise TypeError(f"There is no argument {min(unknown)!r}.")
+    given = {name: arguments.get(f"max_{name}") for name in LIMITS}
+    return {name: LIMITS[name].unit.parse(value) for name, value in given.items() if value is not None}
 
 
 @dataclass(frozen=True)
 class Limits:
-    madds: int | None = None
-    params: int | None = None
-    latency: float | None = None  # milliseconds
-    profile: LatencyProfile | None = None
+    """The limits of one run, by their names in `LIMITS`."""
 
-    def load(self, architecture: MobileArchitecture) -> float:
-        cost = architecture.cost()
-        shares = [used / limit for used, limit in zip(cost, (self.madds, self.params), strict=True) if limit]
-        if self.latency and self.profile:
-            shares.append(self.profile.predict(architecture) / (LATENCY_MARGIN * self.latency))
+    amounts: Mapping[str, float] = field(default_factory=dict)
+    target: Target = field(default_factory=Target)
+
+    def share_used(self, architecture: Any) -> float:
+        """The largest share of any limit that a network takes. It fits if this is at most 1."""
+        shares = (
+            LIMITS[name].measure(architecture, self.target) / (LIMITS[name].margin * amount)
+            for name, amount in self.amounts.items()
+        )
         return max(shares, default=0.0)
 
-    def require_room(self, smallest: MobileArchitecture) -> None:
-        for name, limit, least in zip(
-            ("madds", "params"), (self.madds, self.params), smallest.cost(), strict=True
-        ):
-            if limit and limit < least:
+    def admit(self, architecture: Any) -> bool:
+        return self.share_used(architecture) <= 1
+
+    def only(self, wanted: Callable[[str], bool]) -> "Limits":
+        return replace(self, amounts={name: each for name, each in self.amounts.items() if wanted(name)})
+
+    def on_resolution(self) -> "Limits":
+        """Those that bear on the choice of a resolution."""
+        return self.only(lambda name: LIMITS[name].follows_resolution)
+
+    def require_room(self, smallest: Any) -> None:
+        for name, amount in self.amounts.items():
+            limit = LIMITS[name]
+            if (least := limit.measure(smallest, self.target) / limit.margin) > amount:
+                # A prediction is rounded up, so that the value that is named does fit.
+                least = least if limit.margin == 1 else float(f"{1.01 * least:.3g}")
                 raise NetwrightError(
-                    f"No network fits --max-{name} {format_count(limit)}: the smallest possible value for "
-                    f"this data is {least} ({format_count(least)})."
+                    f"No network fits --max-{name} {limit.unit.write(amount)}: the smallest possible value "
+                    f"for this data and these settings is {limit.unit.write(least)}."
                 )
-        if self.latency and self.profile and self.load(smallest) > 1:
-            fastest = 1.01 * self.profile.predict(smallest) / LATENCY_MARGIN
-            raise NetwrightError(
-                f"No network fits --max-latency {self.latency:g}ms on {self.profile.describe()}: "
-                f"the smallest possible value is {fastest:.3g}ms."
-            )

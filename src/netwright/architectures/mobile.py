@@ -8,7 +8,6 @@ from netwright.errors import NetwrightError
 
 Activation = Literal["relu", "hardswish", "silu"]
 Gate = Literal["hardsigmoid", "sigmoid"]
-DEFAULT_MADDS = 30_000_000  # the budget of a user who gives none
 MOST_RESOLUTION, MOST_CHANNELS, MOST_BLOCKS = 1024, 8192, 200
 
 

@@ -1,7 +1,7 @@
 """The pretrained parent, fine-tuned on the user's images: what candidates are carved from and taught by."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import torch
@@ -12,20 +12,23 @@ from netwright.carving.carver import Carver
 from netwright.carving.ordering import ordered
 from netwright.carving.reuse import with_suitable_parent
 from netwright.carving.score import logits
-from netwright.data.dataset import Survey
-from netwright.errors import NetwrightError
 from netwright.files import write_bytes
+from netwright.networks.inference import run_network
 from netwright.networks.mobile import MobileNet, channels_last, folded
 from netwright.networks.unfold import unfolded
 from netwright.networks.weights import identify, load_pretrained
 from netwright.progress import say
-from netwright.runs.folder import PARENT_FILE, Run
-from netwright.runs.job import Job, Start, split_images, trained_rows
+from netwright.runs import state
+from netwright.runs.final import Start
+from netwright.runs.folder import PARENT_FILE
+from netwright.runs.job import Job, split_images, trained_rows
+from netwright.runs.recipes import UNTESTED, Views, fine_tuning, tested_views
 from netwright.training.adapt import freeze_early_stages, with_new_classifier
 from netwright.training.batches import Images, to_unit
 from netwright.training.checkpoint import holds_tensors, load_tensors, save_tensors
-from netwright.training.distil import Distillation, Teacher
+from netwright.training.distil import Distillation
 from netwright.training.fit import fit
+from netwright.training.teachers import Lessons, Teacher, prepare_lessons
 
 CALIBRATION_IMAGES, CALIBRATION_PER_CLASS, MOST_CALIBRATION = 512, 8, 2048
 STATISTICS_PIXELS = 3_000_000  # of the images behind the channel order and new batch norms
@@ -33,89 +36,80 @@ STUDENT_RATE = 1.5e-3
 MOST_PARENT_RATE = 1e-3
 
 
-def require_colour(data: Survey) -> None:
-    if data.channels != 3:
-        raise NetwrightError(
-            f"No pretrained network takes images of {data.channels} channels: use --method renas."
-        )
-
-
 @dataclass(frozen=True)
 class AdaptedParent:
     job: Job
-    source: str  # of the pretrained weights
-
-    @property
-    def resolution(self) -> int:
-        return max(self.job.plan.parent_resolution, *self.job.plan.resolutions)
-
-    @cached_property
-    def calibration(self) -> Images:
-        count = max(CALIBRATION_IMAGES, CALIBRATION_PER_CLASS * len(self.job.dataset.classes))
-        return self.job.train.sample(min(count, MOST_CALIBRATION), self.job.seed("calibration"))
-
-    @cached_property
-    def model(self) -> MobileNet:
-        """Folded, and with its channels in order. Always read from its file, as a resumed run reads it."""
-        job = self.job
-        path, checkpoint = job.run.network_file(PARENT_FILE), job.run.network_file("parent.checkpoint")
-        if not holds_tensors(path):
-            job.run.put({"parent": None})
-        if job.run.get("parent") is None and job.settings.reuse:
-            if earlier := with_suitable_parent(job, identify(self.source), self.resolution):
-                self._copy(earlier, path)
-            else:
-                say(f"This budget, split or framing needs another parent than that of {job.settings.reuse}.")
-        architecture = from_document(
-            job.run.once("parent", lambda: self._adapt(path, checkpoint))["architecture"]
-        )
-        assert isinstance(architecture, MobileArchitecture)
-        checkpoint.unlink(missing_ok=True)
-        model = folded(MobileNet(architecture))
-        model.load_state_dict(load_tensors(path)[0])
-        channels_last(model, job.device)
-        return model
+    model: MobileNet  # folded, and with its channels in order of importance
+    resolution: int  # at which it teaches
+    calibration: Images  # on which layers are refitted after a cut
+    views: Views
 
     def start(self, architecture: MobileArchitecture) -> Start:
         """`architecture` carved from the parent, and set to be trained with the parent as its teacher."""
         carver = Carver(self.model, self.calibration, logits(self.model, self.calibration))
-        student = unfolded(carver.carve(architecture).model, self._some_images(architecture.resolution))
-        return self.teach(student)
+        images = some_images(self.calibration, architecture.resolution)
+        return self.teach(unfolded(carver.carve(architecture).model, images))
 
     def teach(self, student: MobileNet) -> Start:
-        recipe = self.job.fine_tuning(self.job.plan.epochs, STUDENT_RATE)
-        return Start(student, recipe, Distillation(self._teacher, student))
+        recipe = fine_tuning(self.job, self.job.plan.epochs, STUDENT_RATE, self.views)
+        return Start(student, recipe, Distillation(self._lessons, student))
 
     @cached_property
-    def _teacher(self) -> Teacher:
+    def _lessons(self) -> Lessons:
         job, data = self.job, self.job.dataset
         images = split_images(data, trained_rows(data, job.plan), job.plan, job.device)
-        return Teacher(self.model, self.resolution, images, self.calibration)
+        teacher = Teacher(partial(run_network, self.model), self.resolution)
+        return prepare_lessons(teacher, images, self.calibration)
 
-    def _some_images(self, resolution: int) -> torch.Tensor:
-        return to_unit(next(self.calibration.centred(resolution, STATISTICS_PIXELS // resolution**2 + 2)))
 
-    def _copy(self, earlier: Run, path: Path) -> None:
-        write_bytes(path, earlier.network_file(PARENT_FILE).read_bytes())
-        self.job.run.put({name: earlier.get(name) for name in ("parent", "views")})
+def adapt_parent(job: Job, source: str) -> AdaptedParent:
+    """Fine-tune the pretrained weights of `source`, unless this run or the one that it reuses has."""
+    run, resolution = job.run, max(job.plan.parent_resolution, *job.plan.resolutions)
+    path, checkpoint = run.network_file(PARENT_FILE), run.network_file("parent.checkpoint")
+    count = max(CALIBRATION_IMAGES, CALIBRATION_PER_CLASS * len(job.dataset.classes))
+    calibration = job.train.sample(min(count, MOST_CALIBRATION), job.seed("calibration"))
+    if not holds_tensors(path):
+        run.put({state.PARENT: None})
+    if run.get(state.PARENT) is None and job.settings.reuse:
+        if earlier := with_suitable_parent(job, identify(source), resolution):
+            write_bytes(path, earlier.network_file(PARENT_FILE).read_bytes())
+            run.put({state.PARENT: earlier[state.PARENT], state.VIEWS: earlier.get(state.VIEWS)})
+        else:
+            say(f"This budget, split or framing needs another parent than that of {job.settings.reuse}.")
+    record = run.once(state.PARENT, partial(_fine_tune, job, source, resolution, calibration, checkpoint))
+    checkpoint.unlink(missing_ok=True)
+    architecture = from_document(record["architecture"])
+    assert isinstance(architecture, MobileArchitecture)
+    model = folded(MobileNet(architecture))
+    model.load_state_dict(load_tensors(path)[0])  # always from its file, as a resumed run reads it
+    channels_last(model, job.device)
+    return AdaptedParent(job, model, resolution, calibration, run.get(state.VIEWS) or ())
 
-    def _adapt(self, path: Path, checkpoint: Path) -> dict[str, object]:
-        job, (parent, source) = self.job, load_pretrained(self.source)
-        classes = len(job.dataset.classes)
-        model = with_new_classifier(source, classes, self.resolution, job.train, job.seed("probe"))
-        freeze_early_stages(model)
-        rate = min(MOST_PARENT_RATE, 2 * parent.learning_rate)  # a short run takes longer strides
-        fit(
-            model,
-            job.train,
-            job.fine_tuning(job.plan.parent_epochs, rate, tested=False),
-            resolution=self.resolution,
-            seed=job.seed("parent"),
-            label="Adapting the parent",
-            checkpoint=checkpoint,
-            team=job.team,
-        )
-        job.test_views(model, self.resolution)
-        middle = job.plan.resolutions[(len(job.plan.resolutions) - 1) // 2]
-        save_tensors(path, ordered(model, self._some_images(middle)).state_dict(), {})
-        return {"name": parent.name, "architecture": to_document(model.architecture)}
+
+def some_images(images: Images, resolution: int) -> torch.Tensor:
+    """Enough of them for the statistics of each channel."""
+    return to_unit(next(images.centred(resolution, STATISTICS_PIXELS // resolution**2 + 2)))
+
+
+def _fine_tune(job: Job, source: str, resolution: int, calibration: Images, checkpoint: Path) -> state.Parent:
+    parent, pretrained = load_pretrained(source)
+    model = with_new_classifier(
+        pretrained, len(job.dataset.classes), resolution, job.train, job.seed("probe")
+    )
+    freeze_early_stages(model)
+    rate = min(MOST_PARENT_RATE, 2 * parent.learning_rate)  # a short run takes longer strides
+    fit(
+        model,
+        job.train,
+        fine_tuning(job, job.plan.parent_epochs, rate, UNTESTED),
+        resolution=resolution,
+        seed=job.seed("parent"),
+        label="Adapting the parent",
+        checkpoint=checkpoint,
+        team=job.team,
+    )
+    tested_views(job, model, resolution)
+    middle = job.plan.resolutions[(len(job.plan.resolutions) - 1) // 2]
+    in_order = ordered(model, some_images(calibration, middle))
+    save_tensors(job.run.network_file(PARENT_FILE), in_order.state_dict(), {})
+    return state.Parent(name=parent.name, architecture=to_document(model.architecture))

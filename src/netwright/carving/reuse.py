@@ -5,6 +5,7 @@ from typing import Any
 from netwright.architectures.parents import PARENTS, Parent
 from netwright.carving.space import CarvedSpace
 from netwright.errors import NetwrightError
+from netwright.runs import state
 from netwright.runs.folder import PARENT_FILE, Run
 from netwright.runs.job import Job
 from netwright.runs.settings import Settings, flag
@@ -17,14 +18,14 @@ def require_reusable(settings: Settings, fingerprint: str) -> None:
     if settings.reuse is None:
         return
     earlier = Run.existing(settings.reuse)
-    if earlier.get("parent") is None or earlier.get("score_name") is None:
+    if earlier.get(state.PARENT) is None or earlier.get(state.SCORE_NAME) is None:
         raise NetwrightError(
             f"{earlier.folder} has no adapted parent: give --reuse a run that has begun its search."
         )
-    if earlier.get("fingerprint") != fingerprint:
+    if earlier.get(state.FINGERPRINT) != fingerprint:
         raise NetwrightError(f"{earlier.folder} was run on other data: leave --reuse out.")
     for name in ("seed", "weights", "mirror", "turn"):
-        if (stored := earlier.get("settings").get(name)) != settings.identity()[name]:
+        if (stored := earlier[state.SETTINGS].get(name)) != settings.identity()[name]:
             raise NetwrightError(
                 f"{earlier.folder} has {flag(name)} {stored}: use the same, or leave --reuse out."
             )
@@ -35,8 +36,8 @@ def comparable_run(job: Job) -> Run | None:
     if job.settings.reuse is None:
         return None
     earlier = Run.existing(job.settings.reuse)
-    same_splits = earlier.get("division", {}).get("splits") == job.dataset.division.splits.tolist()
-    plan, names = earlier.get("plan"), ("crop_fraction", "levels", "balanced")
+    same_splits = (earlier.get(state.DIVISION) or {}).get("splits") == job.dataset.division.splits.tolist()
+    plan, names = earlier[state.PLAN], ("crop_fraction", "levels", "balanced")
     return earlier if same_splits and all(plan.get(n) == getattr(job.plan, n) for n in names) else None
 
 
@@ -44,7 +45,7 @@ def with_suitable_parent(job: Job, parent: Parent, resolution: int) -> Run | Non
     """The run to reuse, if it adapted this parent at no much lower resolution."""
     if not ((earlier := comparable_run(job)) and holds_tensors(earlier.network_file(PARENT_FILE))):
         return None
-    adapted = earlier.get("parent")
+    adapted = earlier[state.PARENT]
     suits = adapted["name"] == parent.name and adapted["architecture"]["resolution"] >= 0.65 * resolution
     return earlier if suits else None
 
@@ -62,4 +63,4 @@ def earlier_trials(job: Job, space: CarvedSpace) -> list[Any]:
             and trial["resolution"] in space.resolutions
         ]
 
-    return job.run.once("reused_trials", read)
+    return job.run.once(state.REUSED_TRIALS, read)

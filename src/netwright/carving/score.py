@@ -22,7 +22,6 @@ from netwright.training.hardware import usable_type
 
 SCORE_NAME = "Negative loss, carved"
 LABEL_SHARE = 0.5  # the rest of the target is the parent's answer, which is less noisy than a label
-BAR = "score to beat"  # beside a candidate's genes
 ROUND = 128  # images between looks at whether a candidate can still win
 DOUBT = 3.0  # standard errors by which it must be behind
 
@@ -67,8 +66,10 @@ class CarvedScore:
         self.parent_losses = functional.cross_entropy(answers, self.targets, reduction="none")
 
     @torch.no_grad()
-    def __call__(self, candidate: Mapping[str, Any]) -> tuple[float, dict[str, Any]]:
-        """Scoring stops, with a mark, once the candidate clearly cannot reach `candidate[BAR]`."""
+    def __call__(
+        self, candidate: Mapping[str, Any], score_to_beat: float = -math.inf
+    ) -> tuple[float, dict[str, Any]]:
+        """Scoring stops, with a mark, once the candidate clearly cannot reach `score_to_beat`."""
         model, own = self.carver.carve(self.decode(candidate))
         adapter, variance = refit(own, self.taught, None), feature_variance(self.taught)
         rounds, total, weights = [], len(self.validation), self.validation.weights
@@ -83,7 +84,7 @@ class CarvedScore:
             excess = losses - self.parent_losses[:seen] + FEATURE_WEIGHT * missed
             mean, error = mean_and_error(excess, weights[:seen])
             score = -float(weights @ self.parent_losses) - mean
-            if score + DOUBT * error * math.sqrt(1 - seen / total) < candidate.get(BAR, -math.inf):
+            if score + DOUBT * error * math.sqrt(1 - seen / total) < score_to_beat:
                 break
         info = {"accuracy": accuracy(answers, self.validation)}
         return score, info | ({"partial": seen / total} if seen < total else {})

@@ -1,22 +1,25 @@
 """`netwright search` and `netwright train`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
+from netwright.architectures.limits import LIMITS
 from netwright.errors import NetwrightError
+from netwright.pipeline.methods import METHODS
 from netwright.progress import say
-from netwright.runs.settings import METHODS, Settings
+from netwright.runs.settings import Settings
 
 if TYPE_CHECKING:
     from netwright.pipeline.result import Result
 
-LIMITS, SEARCH, TRAINING, DATA, MACHINES = (
+BUDGET, SEARCH, TRAINING, DATA, MACHINES = (
     "Limits, all hard; repeat one for several budgets",
     "Search",
     "Training",
@@ -92,21 +95,31 @@ Int8 = Annotated[bool, Option("--int8", help="Also write and measure model.int8.
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 
 
-def _limit(text: str) -> Any:
-    return Option(metavar="AMOUNT", help=text, rich_help_panel=LIMITS)
+def _with_limits(command: Callable[..., None]) -> Callable[..., None]:
+    """Give the command an option for each entry of `LIMITS`, in place of its `**limits`."""
+    data, out, *others, _ = signature(command).parameters.values()
+    options = [
+        Parameter(
+            f"max_{name}",
+            Parameter.POSITIONAL_OR_KEYWORD,
+            default=None,
+            annotation=Annotated[
+                list[str] | None, Option(metavar="AMOUNT", help=each.help, rich_help_panel=BUDGET)
+            ],
+        )
+        for name, each in LIMITS.items()
+    ]
+    command.__signature__ = Signature([data, out, *options, *others])  # type: ignore[attr-defined]
+    return command
 
 
+@_with_limits
 def search(
     data: Data,
     out: Out,
-    max_madds: Annotated[
-        list[str] | None, _limit("Multiply-adds for one image; 30M if no limit is given.")
-    ] = None,
-    max_params: Annotated[list[str] | None, _limit("Parameters, such as 1M.")] = None,
-    max_latency: Annotated[list[str] | None, _limit("Time for one image on one thread, such as 3ms.")] = None,
     latency_profile: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Another device's, from `netwright profile`.", rich_help_panel=LIMITS),
+        Option(metavar="FILE", help="Another device's, from `netwright profile`.", rich_help_panel=BUDGET),
     ] = None,
     method: Annotated[str, Option(help=", ".join(METHODS) + ".", rich_help_panel=SEARCH)] = Settings.method,
     evaluations: Annotated[
@@ -145,15 +158,16 @@ def search(
     ] = None,
     int8: Int8 = False,
     as_json: AsJson = False,
+    **limits: list[str] | None,
 ) -> None:
     """Find, train and export a classifier for DATA within a budget."""
     arguments: dict[str, Any] = dict(locals(), options=dict(map(_setting, options or ())))
     from netwright.pipeline import api
 
-    del arguments["as_json"]
-    arguments |= {name: arguments[name][0] for name in api.LIMITS if len(arguments[name] or ()) == 1}
+    del arguments["as_json"], arguments["limits"]
+    arguments |= {name: values if values[1:] else values[0] for name, values in limits.items() if values}
     with _resumable():
-        if any(isinstance(arguments[name], list) for name in api.LIMITS):
+        if any(values and values[1:] for values in limits.values()):
             _show(api.search_budgets(**arguments), as_json)
         else:
             _show(api.search(**arguments), as_json)

@@ -71,7 +71,10 @@ class InheritedScore:
         fold_in_place(calibrated(model, self.calibration, self.dtype))
         return run_network(model.to(self.dtype), _batches(model, self.validation, self.dtype))[1]
 
-    def __call__(self, candidate: Mapping[str, Any]) -> tuple[float, dict[str, Any]]:
+    def __call__(
+        self, candidate: Mapping[str, Any], score_to_beat: float = 0
+    ) -> tuple[float, dict[str, Any]]:
+        """As in the paper, every candidate is scored in full."""
         answers, images = self.answers(self.subnets.decode(candidate)), self.validation
         if not answers.isfinite().all():  # they would still have a largest entry, and so an accuracy
             raise FloatingPointError("The subnet's outputs are not finite.")

@@ -1,14 +1,12 @@
 """A supernet for the user's classes: started from a checkpoint, the parent or nothing, and then trained."""
 
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from netwright.architectures.documents import Architecture
 from netwright.architectures.mobile import MobileArchitecture
 from netwright.architectures.parents import LARGE
-from netwright.carving.parent import STATISTICS_PIXELS, AdaptedParent
+from netwright.carving.parent import AdaptedParent, adapt_parent, some_images
 from netwright.carving.reuse import comparable_run
 from netwright.carving.space import can_carve
 from netwright.errors import NetwrightError
@@ -16,18 +14,20 @@ from netwright.files import write_bytes
 from netwright.henas.sandwich import Sandwich
 from netwright.henas.score import calibrated
 from netwright.networks.mobile import MobileNet, channels_last
-from netwright.networks.ofa import load_ofa, ofa_width
+from netwright.networks.ofa import NO_WEIGHTS, load_ofa, ofa_width
 from netwright.networks.supernet import Subnets, Supernet, embed, untrained
 from netwright.networks.unfold import unfolded
 from netwright.networks.weights import identify, load_pretrained
-from netwright.runs.folder import Run
-from netwright.runs.job import Job, Start
+from netwright.runs import state
+from netwright.runs.final import Start
+from netwright.runs.job import Job
+from netwright.runs.recipes import UNTESTED, Views, fine_tuning, tested_views
 from netwright.training.adapt import with_new_classifier
-from netwright.training.batches import Images, to_unit
+from netwright.training.batches import Images
 from netwright.training.checkpoint import holds_tensors, load_tensors, save_tensors
 from netwright.training.fit import fit
 
-FROM_OFA, FROM_PARENT, FROM_SCRATCH = "ofa", "parent", "none"
+FROM_OFA, FROM_PARENT, FROM_SCRATCH = "ofa", "parent", NO_WEIGHTS
 SUPERNET_FILE = "supernet.safetensors"
 CALIBRATION_IMAGES = 300
 
@@ -53,33 +53,12 @@ def inheritance(shape: Architecture, weights: str | None) -> dict[str, Any] | No
 @dataclass(frozen=True)
 class AdaptedSupernet:
     job: Job
-    epochs: int
-
-    @cached_property
-    def subnets(self) -> Subnets:
-        data, plan = self.job.dataset, self.job.plan
-        bias = plan.details["start"] == FROM_PARENT
-        return Subnets(len(data.classes), plan.details["width"], tuple(plan.resolutions), bias, data.channels)
-
-    @cached_property
-    def calibration(self) -> Images:
-        count = self.job.plan.details.get("calibration_images", CALIBRATION_IMAGES)
-        return self.job.train.sample(count, self.job.seed("calibration"))
-
-    @cached_property
-    def model(self) -> Supernet:
-        """On the CPU, and always read from its file, as a resumed run reads it."""
-        run = self.job.run
-        path, checkpoint = run.network_file(SUPERNET_FILE), run.network_file("supernet.checkpoint")
-        if not holds_tensors(path):
-            run.put({"supernet": None})
-        if run.get("supernet") is None and (earlier := comparable_run(self.job)):
-            self._copy(earlier, path)
-        run.once("supernet", lambda: self._train(path, checkpoint))
-        checkpoint.unlink(missing_ok=True)
-        supernet = untrained(self.subnets, 0)
-        supernet.load_state_dict(load_tensors(path)[0])
-        return supernet
+    model: Supernet  # on the CPU
+    subnets: Subnets
+    calibration: Images  # on which a subnet's batch norms are re-estimated
+    views: Views
+    parent: AdaptedParent | None  # if the supernet was made from one
+    is_trained: bool
 
     def inherited(self, architecture: MobileArchitecture) -> MobileNet:
         model = self.model.extract(architecture)
@@ -89,62 +68,73 @@ class AdaptedSupernet:
     def start(self, architecture: MobileArchitecture) -> Start:
         """`architecture` with inherited weights, and with the parent as its teacher if there is one."""
         job, model = self.job, self.inherited(architecture)
-        if not self.epochs:  # then the classifier has only ever seen the largest subnet's features
-            model = self._probed(model)
-        if self._parent:
-            return self._parent.teach(model)
-        return Start(model, job.fine_tuning(job.plan.epochs, LARGE.learning_rate))
+        if not self.is_trained:  # then the classifier has only ever seen the largest subnet's features
+            model = _probed(job, model)
+        if self.parent:
+            return self.parent.teach(model)
+        return Start(model, fine_tuning(job, job.plan.epochs, LARGE.learning_rate, self.views))
 
-    @cached_property
-    def _parent(self) -> AdaptedParent | None:
-        if self.job.plan.details["start"] != FROM_PARENT:
-            return None
-        return AdaptedParent(self.job, self.job.settings.weights or LARGE.name)
 
-    def _probed(self, model: MobileNet) -> MobileNet:
-        job, resolution = self.job, model.architecture.resolution
-        return with_new_classifier(model, self.subnets.classes, resolution, job.train, job.seed("probe"))
+def adapt_supernet(job: Job, epochs: int) -> AdaptedSupernet:
+    """Train the supernet that the plan describes, unless this run or the one that it reuses has."""
+    run, data, details = job.run, job.dataset, job.plan.details
+    path, checkpoint = run.network_file(SUPERNET_FILE), run.network_file("supernet.checkpoint")
+    has_parent, resolution = details["start"] == FROM_PARENT, max(job.plan.resolutions)
+    subnets = Subnets(
+        len(data.classes), details["width"], tuple(job.plan.resolutions), has_parent, data.channels
+    )
+    calibration = job.train.sample(
+        details.get("calibration_images", CALIBRATION_IMAGES), job.seed("calibration")
+    )
+    parent = adapt_parent(job, job.settings.weights or LARGE.name) if has_parent else None
+    recipe = {"epochs": epochs, "resolutions": job.plan.resolutions}
 
-    def _copy(self, earlier: Run, path: Path) -> None:
-        """A supernet that was trained as this one would be."""
-        recipe = (earlier.get("supernet") or {}).get("recipe")
-        if recipe == self._recipe and holds_tensors(earlier.network_file(SUPERNET_FILE)):
-            write_bytes(path, earlier.network_file(SUPERNET_FILE).read_bytes())
-            self.job.run.put({name: earlier.get(name) for name in ("supernet", "views")})
-
-    @property
-    def _recipe(self) -> dict[str, Any]:
-        return {"epochs": self.epochs, "resolutions": self.job.plan.resolutions}
-
-    def _initial(self) -> Supernet:
-        job, resolution = self.job, max(self.subnets.resolutions)
-        if job.plan.details["start"] == FROM_OFA:
-            supernet = load_ofa(str(job.settings.weights))
-            largest = supernet.extract(replace(supernet.largest.architecture, resolution=resolution))
-            channels_last(largest, job.device)
-            supernet.largest = self._probed(calibrated(largest, self.calibration))
-            return supernet
-        supernet = untrained(self.subnets, job.seed("supernet"))
-        if self._parent:
-            # The parent's channels are in order of importance, so narrow subnets keep the best ones.
-            pixels = next(self.calibration.centred(resolution, STATISTICS_PIXELS // resolution**2 + 2))
-            embed(unfolded(self._parent.model, to_unit(pixels)), supernet)
-        return supernet
-
-    def _train(self, path: Path, checkpoint: Path) -> dict[str, Any]:
-        job, supernet, resolution = self.job, self._initial(), max(self.subnets.resolutions)
+    def train() -> dict[str, Any]:
+        supernet = _initial(job, subnets, calibration, parent)
         curve = fit(
             supernet,
             job.train,
-            job.fine_tuning(self.epochs, LARGE.learning_rate, tested=bool(self._parent)),
+            fine_tuning(job, epochs, LARGE.learning_rate, parent.views if parent else UNTESTED),
             resolution=resolution,
             seed=job.seed("sandwich"),
             label="Training the supernet",
-            objective=Sandwich(self.subnets),
+            objective=Sandwich(subnets),
             checkpoint=checkpoint,
             team=job.team,
         )
-        if not self._parent:
-            job.test_views(calibrated(supernet.largest, self.calibration), resolution)
+        if not parent:
+            tested_views(job, calibrated(supernet.largest, calibration), resolution)
         save_tensors(path, supernet.state_dict(), {})
-        return {"recipe": self._recipe, "curve": [asdict(each) for each in curve]}
+        return {"recipe": recipe, "curve": [asdict(each) for each in curve]}
+
+    if not holds_tensors(path):
+        run.put({state.SUPERNET: None})
+    if run.get(state.SUPERNET) is None and (earlier := comparable_run(job)):
+        record, file = earlier.get(state.SUPERNET), earlier.network_file(SUPERNET_FILE)
+        if record and record["recipe"] == recipe and holds_tensors(file):
+            write_bytes(path, file.read_bytes())
+            run.put({state.SUPERNET: record, state.VIEWS: earlier.get(state.VIEWS)})
+    run.once(state.SUPERNET, train)
+    checkpoint.unlink(missing_ok=True)
+    model = untrained(subnets, 0)
+    model.load_state_dict(load_tensors(path)[0])  # always from its file, as a resumed run reads it
+    return AdaptedSupernet(job, model, subnets, calibration, run.get(state.VIEWS) or (), parent, epochs > 0)
+
+
+def _probed(job: Job, model: MobileNet) -> MobileNet:
+    classes, resolution = len(job.dataset.classes), model.architecture.resolution
+    return with_new_classifier(model, classes, resolution, job.train, job.seed("probe"))
+
+
+def _initial(job: Job, subnets: Subnets, calibration: Images, parent: AdaptedParent | None) -> Supernet:
+    resolution = max(subnets.resolutions)
+    if job.plan.details["start"] == FROM_OFA:
+        supernet = load_ofa(str(job.settings.weights))
+        largest = supernet.extract(replace(supernet.largest.architecture, resolution=resolution))
+        channels_last(largest, job.device)
+        supernet.largest = _probed(job, calibrated(largest, calibration))
+        return supernet
+    supernet = untrained(subnets, job.seed("supernet"))
+    if parent:  # whose channels are in order of importance, so that narrow subnets keep the best ones
+        embed(unfolded(parent.model, some_images(calibration, resolution)), supernet)
+    return supernet

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from netwright.networks.inference import growth
+from netwright.networks.kernels import native
 from netwright.networks.kernels.tiling import chunked
 from netwright.networks.mobile import ConvNorm, MBConv, MobileNet, activate, activated_convolution
 from netwright.networks.regression import rows
@@ -39,7 +40,7 @@ class _Pass:
         conv, moments = layer.conv, []
         for piece in pieces:
             waiting.append(activated_convolution(conv, piece, conv.weight.to(piece.dtype), None, None))
-            moments.append(torch.batch_norm_update_stats(waiting[-1], None, None, 0.0))
+            moments.append(native.channel_moments(waiting[-1]))
         means, variances = (torch.stack(each).to(conv.weight.dtype) for each in zip(*moments, strict=True))
         sizes = means.new_tensor([len(each) for each in waiting])
         shares = sizes / sizes.sum()

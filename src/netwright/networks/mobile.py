@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from netwright.architectures.mobile import Activation, Block, Gate, MobileArchitecture
 from netwright.networks.checkpoints import IMAGENET_DEVIATION, IMAGENET_MEAN
+from netwright.networks.kernels import native
 from netwright.networks.kernels.depthwise import Convolution
 from netwright.networks.kernels.norm import BatchNorm
 
@@ -21,7 +22,6 @@ GATES: dict[str, Callable[[Tensor], Tensor]] = {
     "hardsigmoid": functional.hardsigmoid,
     "sigmoid": torch.sigmoid,
 }
-_ONEDNN_NAMES = {None: "none", "relu": "relu", "hardswish": "hardswish", "silu": "swish"}
 
 
 def activate(name: Activation | None, features: Tensor) -> Tensor:
@@ -42,15 +42,9 @@ def activated_convolution(
     conv: nn.Conv2d, features: Tensor, weight: Tensor, bias: Tensor | None, activation: Activation | None
 ) -> Tensor:
     """`conv` with these weights, then the activation: one pass over memory where oneDNN can fuse them."""
-    if _is_cpu_inference(features, weight) and torch.backends.mkldnn.is_available():
-        onednn = torch.ops.mkldnn
-        rounded = features.dtype == torch.bfloat16 and onednn._is_mkldnn_bf16_supported()
-        if rounded or features.dtype == torch.float32:
-            geometry = conv.padding, conv.stride, conv.dilation, conv.groups
-            return onednn._convolution_pointwise(
-                features, weight, bias, *geometry, _ONEDNN_NAMES[activation], [], ""
-            )
-    return activate(activation, conv._conv_forward(features, weight, bias))
+    if _is_cpu_inference(features, weight) and native.can_fuse(features.dtype):
+        return native.fused_convolution(conv, features, weight, bias, activation)
+    return activate(activation, native.convolution(conv, features, weight, bias))
 
 
 class Standardise(nn.Module):

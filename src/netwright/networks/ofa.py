@@ -14,6 +14,7 @@ from netwright.networks.mobile import MobileNet
 from netwright.networks.supernet import Subnets, Supernet
 from netwright.networks.weights import COUNTER, load_strictly, read_tensors
 
+NO_WEIGHTS = "none"  # in place of a source, for a supernet that is trained from scratch
 WIDTHS = {"ofa-w1.0": 1.0, "ofa-w1.2": 1.2}
 ADDRESS = "https://raw.githubusercontent.com/han-cai/files/master/ofa/ofa_nets"
 

@@ -1,40 +1,32 @@
 """`netwright.search`, `search_budgets`, `train` and `load`, which the commands call too."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from netwright.architectures.documents import from_document, read_architecture
-from netwright.architectures.mobile import DEFAULT_MADDS
+from netwright.architectures.limits import DEFAULT_MADDS, LIMITS, read_limits
 from netwright.data.dataset import survey
 from netwright.data.sources import Source
 from netwright.errors import NetwrightError
+from netwright.pipeline.methods import method_of, named_method
 from netwright.pipeline.result import Result
+from netwright.runs import state
 from netwright.runs.folder import WEIGHTS_FILE, Run
 from netwright.runs.settings import GIVEN, Settings, require_same
-from netwright.units import exact_count, parse_count, parse_milliseconds
 
 if TYPE_CHECKING:
     from torch import nn
 
 PathLike = str | os.PathLike[str]
-# How each limit is read, and how a folder's name ends that is named after it.
-LIMITS: dict[str, tuple[Callable[[Any], Any], str]] = {
-    "max_madds": (parse_count, ""),
-    "max_params": (parse_count, "-params"),
-    "max_latency": (parse_milliseconds, "ms"),
-}
 
 
 def search(
     data: Source,
     *,
     out: PathLike,
-    max_madds: str | float | None = None,
-    max_params: str | float | None = None,
-    max_latency: str | float | None = None,
     latency_profile: PathLike | None = None,
     method: str = Settings.method,
     weights: PathLike | None = None,
@@ -56,18 +48,16 @@ def search(
     control: bool = False,
     int8: bool = False,
     options: Mapping[str, Any] | None = None,
+    **limits: str | float | None,
 ) -> Result:
     """Find, train and export a classifier for `data` within the limits. The same call resumes a run.
 
     The arguments are the options of `netwright search`; `options` is its `--set`.
     """
-    if method not in ("renas", "henas-paper") and (max_madds, max_params, max_latency) == (None,) * 3:
-        max_madds = DEFAULT_MADDS  # the papers' methods settle their own size
+    default = {"madds": DEFAULT_MADDS} if named_method(method).carves else {}
     settings = Settings(
         method=method,
-        max_madds=None if max_madds is None else parse_count(max_madds),
-        max_params=None if max_params is None else parse_count(max_params),
-        max_latency=None if max_latency is None else parse_milliseconds(max_latency),
+        limits=read_limits(limits) or default,
         latency_profile=None if latency_profile is None else _path(latency_profile),
         weights=None if weights is None else str(_path(weights)),
         evaluations=evaluations,
@@ -99,17 +89,17 @@ def search_budgets(data: Source, *, out: PathLike, **options: Any) -> list[Resul
     """
     if Run(_path(out)).begun():
         raise NetwrightError(f"{out} holds a run for one budget: give another --out.")
-    lists = [name for name in LIMITS if isinstance(options.get(name), list | tuple)]
+    lists = [name for name in LIMITS if isinstance(options.get(f"max_{name}"), list | tuple)]
     if len(lists) != 1:
         raise NetwrightError(
-            "Give several values for exactly one of --max-madds, --max-params and --max-latency."
+            f"Give several values for exactly one of {', '.join(f'--max-{name}' for name in LIMITS)}."
         )
     (name,), results = lists, list[Result]()
-    parse, suffix = LIMITS[name]
-    for amount in sorted(set(map(parse, options.pop(name))), reverse=True):
-        label = f"{amount:g}" if name == "max_latency" else exact_count(amount)
-        results.append(search(data, out=_path(out) / f"{label}{suffix}", **options, **{name: amount}))
-        if options.get("method") not in ("renas", "henas-paper"):
+    unit, suffix = LIMITS[name].unit, "" if name in ("madds", "latency") else f"-{name}"
+    for amount in sorted(set(map(unit.parse, options[f"max_{name}"])), reverse=True):
+        options[f"max_{name}"] = amount
+        results.append(search(data, out=_path(out) / f"{unit.write(amount)}{suffix}", **options))
+        if named_method(options.get("method", Settings.method)).carves:
             options["reuse"] = results[-1]
     return results
 
@@ -183,6 +173,7 @@ def _path(path: PathLike) -> Path:
 
 
 def _run(source: Source, out: PathLike, settings: Settings) -> Result:
+    method_of(settings)
     run = Run(_path(out))
     if is_follower():
         from netwright.pipeline.following import follow
@@ -190,7 +181,7 @@ def _run(source: Source, out: PathLike, settings: Settings) -> Result:
         return Result(run.folder, follow(source, settings))
     run.require_usable()
     if run.begun():
-        require_same(run.get("settings"), settings.identity(), run.folder)
+        require_same(run[state.SETTINGS], settings.identity(), run.folder)
     data = survey(source, settings.reading)
     from netwright.pipeline.execute import execute  # only now, so that those mistakes do not wait for torch
 

@@ -12,13 +12,15 @@ from netwright.export.int8 import CALIBRATION_IMAGES, export_int8
 from netwright.export.latency import THREADS, measure_latency
 from netwright.export.runtime import Classifier, Predictions
 from netwright.metrics import Answers
-from netwright.pipeline.reporting import ROLES, network_names
+from netwright.pipeline.reporting import network_names
 from netwright.progress import progress
 from netwright.report.content import most_confident_mistakes
 from netwright.report.figures import baseline_figures
 from netwright.report.thresholds import abstentions, alarms
+from netwright.runs import state
 from netwright.runs.folder import FORMAT
 from netwright.runs.job import Job
+from netwright.runs.state import ROLES
 from netwright.runs.validation import validation_answers, validation_logits, watched_classes
 from netwright.studies.store import read_trials
 from netwright.training.checkpoint import load_network
@@ -29,7 +31,7 @@ GROUPS_SHOWN, MEMBERS_SHOWN = 4, 6
 def assess(job: Job) -> dict[str, Any]:
     """The run's outcome: result.json, and what the report needs besides."""
     run, data = job.run, job.dataset
-    records = {role: record for role in ROLES if (record := run.get(role))}
+    records = {str(role): record for role in ROLES if (record := run.get(role))}
     files = {role: run.network_file(f"{record['name']}.onnx") for role, record in records.items()}
     validated = {role: _validated(job, record) for role, record in records.items()}
     validation = {
@@ -73,7 +75,7 @@ def assess(job: Job) -> dict[str, Any]:
         "trained_on_validation": job.plan.last_pass,
         "crop_fraction": job.plan.crop_fraction,
         "pixel_range": job.plan.levels,
-        **{role: summaries.get(role) for role in ROLES},
+        **{str(role): summaries.get(role) for role in ROLES},
         "int8": None,
         "evaluations": len(trials),
         "workers": len({trial.info["worker"] for trial in trials if "worker" in trial.info}),
@@ -107,7 +109,7 @@ def quantised(job: Job, source: Path, path: Path) -> dict[str, Any]:
     }
 
 
-def _validated(job: Job, record: dict[str, Any]) -> dict[str, Any]:
+def _validated(job: Job, record: state.Trained) -> dict[str, Any]:
     if "validation" in record:
         return record["validation"]
     model = load_network(job.run.network_file(f"{record['name']}.safetensors"))  # of format 1
@@ -133,7 +135,7 @@ def _scores(split: str, answers: Answers) -> dict[str, float]:
 
 def _delivered(job: Job, validation: dict[str, Answers]) -> str:
     """The stock network only where it is clearly better. A choice between the same two is never remade."""
-    earlier, names = job.run.get("outcome"), network_names(job.run)
+    earlier, names = job.run.get(state.OUTCOME), network_names(job.run)
     if earlier and all(earlier["networks"].get(role) == names.get(role) for role in ("searched", "stock")):
         return earlier["result"]["shipped"]
     if "stock" not in validation:

@@ -13,6 +13,7 @@ from netwright.metrics import FEWEST_FOR_TOP5, Answers
 from netwright.pipeline.format1 import drawn_splits
 from netwright.progress import progress, say
 from netwright.report.figures import baseline_figures, baseline_sentence, baseline_warning, recall_line
+from netwright.runs import state
 from netwright.runs.folder import Run
 
 
@@ -74,9 +75,11 @@ def evaluate_model(model: Path, source: str, reading: Reading) -> tuple[dict[str
 
 def _trained_on(run: Run, data: Labelled) -> np.ndarray:
     """Which images the run beside the model trained on, by their content."""
-    if run.begun() and (digests := run.get("trained_on")):
+    if run.begun() and (digests := run.get(state.TRAINED_ON)):
         return np.isin(data.digests, np.array(digests, np.uint64)).sum(axis=1) > 0
-    if run.get("fingerprint") == data.fingerprint:  # format 1 stored no list, but its draw can be repeated
-        return drawn_splits(data, run.get("settings")["seed"]) == TRAIN
+    if (
+        run.get(state.FINGERPRINT) == data.fingerprint
+    ):  # format 1 stored no list, but its draw can be repeated
+        return drawn_splits(data, run[state.SETTINGS]["seed"]) == TRAIN
     say("No list of this model's training images lies beside it, so none can be left out.")
     return np.zeros(len(data.given), bool)

@@ -8,52 +8,38 @@ from typing import Any
 import torch
 
 from netwright.architectures.documents import ARCHITECTURE_FILE
-from netwright.architectures.limits import Limits
-from netwright.carving.method import Carving
+from netwright.architectures.limits import Limits, Target
 from netwright.carving.reuse import require_reusable
 from netwright.data.dataset import Survey
 from netwright.errors import NetwrightError, is_out_of_memory
 from netwright.export.latency import THREADS, LatencyProfile, cpu_name, measure_profile
-from netwright.henas.method import Paper
-from netwright.henas.supernet import FROM_SCRATCH
-from netwright.networks.ofa import WIDTHS
 from netwright.pipeline import format1
 from netwright.pipeline.assessment import assess
 from netwright.pipeline.following import Briefing
-from netwright.pipeline.given import Given
 from netwright.pipeline.intake import about_data, division_facts, open_afresh, reopen
+from netwright.pipeline.methods import Stages, method_of
 from netwright.pipeline.publish import outputs_are_sound, publish, restore_networks
 from netwright.pipeline.reporting import current_outcome
 from netwright.pipeline.result import Result
 from netwright.progress import say
-from netwright.renas.method import Wiring
+from netwright.runs import state
 from netwright.runs.folder import NETWORKS, Run
-from netwright.runs.job import Job, Method
+from netwright.runs.job import Job
 from netwright.runs.settings import Settings, require_same
 from netwright.training.hardware import choose_device, keep_freed_memory
 from netwright.training.team import join_team, own_device
 
 
-def _method(settings: Settings) -> Method:
-    if settings.architecture is not None:
-        return Given(settings, settings.architecture)
-    if settings.method == "henas-paper":
-        return Paper(settings)
-    if settings.weights in (*WIDTHS, FROM_SCRATCH):
-        raise NetwrightError(f"--weights {settings.weights} is for a supernet: add --method henas-paper.")
-    return Wiring(settings) if settings.method == "renas" else Carving(settings)
-
-
 def _profile(run: Run, settings: Settings) -> LatencyProfile | None:
-    if stored := run.get("profile"):
+    if stored := run.get(state.PROFILE):
         return LatencyProfile(**stored)
     if settings.latency_profile:
         return LatencyProfile.load(settings.latency_profile)
-    return measure_profile() if settings.max_latency else None
+    return measure_profile() if "latency" in settings.limits else None
 
 
 def _about_run(job: Job, name: str) -> dict[str, Any]:
-    settings, profile = job.settings, job.limits.profile
+    settings, profile = job.settings, job.limits.target.profile
     verb = ["search"] if settings.architecture is None else ["train", str(job.run.folder / ARCHITECTURE_FILE)]
     latency = profile.describe() if profile else f"{THREADS} thread of {cpu_name()}"
     return {
@@ -73,7 +59,9 @@ def _sufficient_outcome(run: Run, settings: Settings) -> dict[str, Any] | None:
     if not (outcome := current_outcome(run)):
         return None
     result = outcome["result"]
-    extends = (settings.evaluations or 0) > result["evaluations"] and settings.evaluations != run.get("asked")
+    extends = (settings.evaluations or 0) > result["evaluations"] and settings.evaluations != run.get(
+        state.ASKED
+    )
     return None if extends or (settings.control and not result["control"]) else outcome
 
 
@@ -88,27 +76,35 @@ def _is_finished(run: Run, settings: Settings) -> bool:
 def execute(source: object, data: Survey, run: Run, settings: Settings) -> Result:
     """Nothing is written to the run's folder until all that can be checked has been."""
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__
-    device, method = own_device(choose_device(settings.device)), _method(settings)
-    limits = Limits(settings.max_madds, settings.max_params, settings.max_latency, _profile(run, settings))
+    device, method = own_device(choose_device(settings.device)), method_of(settings).stages()
+    profile = _profile(run, settings)
+    limits = Limits(settings.limits, Target(profile))
     if resumed := run.begun():
         plan, dataset = reopen(data, run)
     else:
         keep_freed_memory()
-        plan, dataset = open_afresh(data, method.plan(data, limits, device.type == "cuda"), settings)
+        plan, dataset = open_afresh(
+            data, method.plan(settings, data, limits, device.type == "cuda"), settings
+        )
         require_reusable(settings, dataset.fingerprint)
     with run.locked():
         if not resumed and run.begun():  # another process began it meanwhile
             plan, dataset = reopen(data, run)
         job = Job(run, settings, plan, limits, dataset, device, join_team(device))
         if not run.begun():
-            facts = {"settings": settings.identity(), "data": about_data(dataset, name), "plan": asdict(plan)}
-            profile = limits.profile and asdict(limits.profile)
             run.put(
-                {**facts, **division_facts(dataset, plan), "profile": profile, "about": _about_run(job, name)}
+                {
+                    state.SETTINGS: settings.identity(),
+                    state.DATA: about_data(dataset, name),
+                    state.PLAN: asdict(plan),
+                    state.PROFILE: profile and asdict(profile),
+                    state.ABOUT: _about_run(job, name),
+                    **division_facts(dataset, plan),
+                }
             )
-        require_same(run.get("settings"), settings.identity(), run.folder)
+        require_same(run[state.SETTINGS], settings.identity(), run.folder)
         if not _is_finished(run, settings):
-            if run.get("format") == 1:
+            if run.get(state.FORMAT_VERSION) == 1:
                 run.put({**format1.migrated_facts(run, dataset), **division_facts(dataset, plan)})
             say(dataset.describe())
             if resumed:
@@ -119,7 +115,7 @@ def execute(source: object, data: Survey, run: Run, settings: Settings) -> Resul
     return result
 
 
-def _carry_out(job: Job, method: Method, name: str) -> None:
+def _carry_out(job: Job, method: Stages, name: str) -> None:
     run = job.run
     keep_freed_memory()
     job.team.send(Briefing(job.plan, job.dataset.division, job.dataset.fingerprint))
@@ -131,9 +127,9 @@ def _carry_out(job: Job, method: Method, name: str) -> None:
                 publish(job, outcome)
                 return
             method.run(job)
-            run.put({"about": _about_run(job, name)})
+            run.put({state.ABOUT: _about_run(job, name)})
             publish(job, assess(job))
-            run.put({"asked": job.settings.evaluations})
+            run.put({state.ASKED: job.settings.evaluations})
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise

@@ -10,6 +10,7 @@ from netwright.data.division import Division
 from netwright.data.listing import TRAIN
 from netwright.data.splits import HELD_OUT_CAPS, quota, shuffle_keys
 from netwright.pipeline.reporting import network_names
+from netwright.runs import state
 from netwright.runs.folder import Run
 
 NOTICE = "This run was begun by a version that kept only identical images on one side of its splits."
@@ -42,10 +43,12 @@ def drawn_division(data: Labelled, seed: int) -> Division:
     return Division(drawn_splits(data, seed), groups, np.empty(0, np.int64), "pixels")
 
 
-def migrated_facts(run: Run, data: Divided) -> dict[str, Any]:
+def migrated_facts(run: Run, data: Divided) -> dict[state.Fact[Any], Any]:
     """The facts that change in format 2, apart from those that follow from the division."""
-    about, mirror, outcome = run.get("data"), run.get("mirror"), run.get("outcome")
-    is_past_test = mirror is not None or any(map(run.get, ("parent", "wiring", "supernet")))
+    about, mirror, outcome = run[state.DATA], run.get(state.MIRROR), run.get(state.OUTCOME)
+    is_past_test = mirror is not None or bool(
+        run.get(state.PARENT) or run.get(state.WIRING) or run.get(state.SUPERNET)
+    )
     if outcome:
         # The data may have moved, so a mistake's image is known by the end of its name.
         rows = {(Path(data.names[row]).name, data.labels[row]): int(row) for row in data.test}
@@ -55,7 +58,7 @@ def migrated_facts(run: Run, data: Divided) -> dict[str, Any]:
         mistakes = [each for each in located if each["row"] is not None]
         outcome |= {"networks": network_names(run), "mistakes": mistakes}
     return {
-        "views": ["mirror"] * bool(mirror) if is_past_test else None,
-        "data": about | {"notices": [*about["notices"], NOTICE]},
-        "outcome": outcome,
+        state.VIEWS: ["mirror"] * bool(mirror) if is_past_test else None,
+        state.DATA: about | {"notices": [*about["notices"], NOTICE]},
+        state.OUTCOME: outcome,
     }

@@ -15,6 +15,7 @@ from netwright.errors import NetwrightError
 from netwright.pipeline import format1
 from netwright.pipeline.preview import centre_is_clearly_better, pretrained_embedder
 from netwright.progress import say
+from netwright.runs import state
 from netwright.runs.folder import Run
 from netwright.runs.job import planned_dataset, trained_rows
 from netwright.runs.plan import Plan, centre_fraction, decoded_side
@@ -47,21 +48,21 @@ def open_afresh(data: Survey, plan: Plan, settings: Settings) -> tuple[Plan, Dat
 def reopen(data: Survey, run: Run) -> tuple[Plan, Dataset]:
     def division(usable: Labelled) -> Division:
         _require_same_data(run, usable)
-        if run.get("format") == 1:
-            return format1.drawn_division(usable, run.get("settings")["seed"])
-        return Division.from_document(run.get("division"))
+        if run.get(state.FORMAT_VERSION) == 1:
+            return format1.drawn_division(usable, run[state.SETTINGS]["seed"])
+        return Division.from_document(run[state.DIVISION])
 
-    plan = Plan(**run.get("plan"))
+    plan = Plan(**run[state.PLAN])
     return plan, planned_dataset(data, plan, division)
 
 
-def division_facts(data: Dataset, plan: Plan) -> dict[str, Any]:
+def division_facts(data: Dataset, plan: Plan) -> dict[state.Fact[Any], Any]:
     """The splits are stored, because features differ in their last digits from one machine to the next."""
     return {
-        "fingerprint": data.fingerprint,
-        "known_groups": _groups_digest(data),
-        "division": data.division.document(),
-        "trained_on": np.unique(data.digests[trained_rows(data, plan)]).tolist(),
+        state.FINGERPRINT: data.fingerprint,
+        state.KNOWN_GROUPS: _groups_digest(data),
+        state.DIVISION: data.division.document(),
+        state.TRAINED_ON: np.unique(data.digests[trained_rows(data, plan)]).tolist(),
     }
 
 
@@ -89,9 +90,12 @@ def _groups_digest(data: Labelled) -> str:
 
 
 def _require_same_data(run: Run, data: Labelled) -> None:
-    if run.get("fingerprint") == data.fingerprint and run.get("known_groups") in (None, _groups_digest(data)):
+    if run.get(state.FINGERPRINT) == data.fingerprint and run.get(state.KNOWN_GROUPS) in (
+        None,
+        _groups_digest(data),
+    ):
         return
-    stored, change = run.get("data"), "some images, labels, groups or splits differ"
+    stored, change = run[state.DATA], "some images, labels, groups or splits differ"
     if differing := sorted(set(stored["classes"]) ^ set(data.classes)):
         change = f"the class {differing[0]!r} is in only one of them"
     elif (before := sum(stored["splits"].values())) != len(data.labels):

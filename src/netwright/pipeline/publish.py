@@ -16,6 +16,8 @@ from netwright.export.session import MODEL_FILE
 from netwright.files import read_json, whole_file, write_bytes
 from netwright.pipeline.assessment import quantised
 from netwright.pipeline.reporting import THUMBNAILS_FILE, network_names, report_page, thumbnails
+from netwright.runs import state
+from netwright.runs.final import export_network
 from netwright.runs.folder import REPORT_FILE, RESULT_FILE, SPLITS_FILE, WEIGHTS_FILE, Run
 from netwright.runs.job import Job
 from netwright.training.checkpoint import holds_tensors
@@ -47,14 +49,14 @@ def outputs_are_sound(run: Run, outcome: Mapping[str, Any]) -> bool:
 
 def restore_networks(job: Job) -> None:
     """Rebuild what `networks/` lacks from the outputs, and ONNX files from their weights."""
-    run, outcome = job.run, job.run.get("outcome")
+    run, outcome = job.run, job.run.get(state.OUTCOME)
     for name, kept in _copies(run, outcome).items() if outcome else ():
         if not _is_sound(kept) and _is_sound(run.folder / name):
             write_bytes(kept, (run.folder / name).read_bytes())
     for name in network_names(run).values():
         exported = run.network_file(f"{name}.onnx")
         if not _is_sound(exported) and _is_sound(exported.with_suffix(".safetensors")):
-            job.export(name)
+            export_network(job, name)
 
 
 def publish(job: Job, outcome: dict[str, Any]) -> None:
@@ -66,14 +68,14 @@ def publish(job: Job, outcome: dict[str, Any]) -> None:
                 f"{run.folder / name} and its copy {kept} are both missing or damaged: "
                 "copy one back, or give another --out."
             )
-    source, earlier = _copies(run, outcome)[MODEL_FILE], run.get("outcome") or outcome
+    source, earlier = _copies(run, outcome)[MODEL_FILE], run.get(state.OUTCOME) or outcome
     int8 = source.with_suffix(".int8.onnx")
     if (job.settings.int8 or earlier["result"]["int8"]) and not (result["int8"] and _is_sound(int8)):
         result["int8"] = quantised(job, source, int8)
     _write_thumbnails(job, outcome)
     if not (run.folder / SPLITS_FILE).exists():  # it may hold the user's edits
         job.dataset.write_splits(run.folder / SPLITS_FILE)
-    run.put({"outcome": outcome})
+    run.put({state.OUTCOME: outcome})
     contents = {
         RESULT_FILE: _as_json(result),  # opened first, and so renamed last
         ARCHITECTURE_FILE: _as_json(result["architecture"]),

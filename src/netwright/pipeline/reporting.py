@@ -12,11 +12,12 @@ from netwright.architectures.wired import OPERATIONS, WiredArchitecture
 from netwright.files import write_bytes
 from netwright.report import content as parts
 from netwright.report.thresholds import Abstention, Alarm
+from netwright.runs import state
 from netwright.runs.folder import CONTROL_DATABASE, REPORT_FILE, Run
 from netwright.runs.settings import Settings
+from netwright.runs.state import ROLES
 from netwright.studies.store import read_trials
 
-ROLES = ("searched", "stock", "control")
 THUMBNAILS_FILE = "mistakes.npy"  # of the mistakes, and then of the groups that are shown
 VIEW_NAMES = {"mirror": "mirrored", "flip": "flipped vertically", "turn": "turned by quarters"}
 
@@ -27,7 +28,7 @@ def network_names(run: Run) -> dict[str, str]:
 
 def current_outcome(run: Run) -> dict[str, Any]:
     """The stored outcome, or nothing if other networks have been trained since."""
-    outcome, names = run.get("outcome") or {}, network_names(run)
+    outcome, names = run.get(state.OUTCOME) or {}, network_names(run)
     return outcome if outcome.get("networks", names) == names else {}
 
 
@@ -57,8 +58,8 @@ def _pictured(run: Run, outcome: Mapping[str, Any]) -> tuple[list[parts.Mistake]
 
 
 def _training_settings(run: Run) -> dict[str, str]:
-    settings, plan = run.get("settings"), run.get("plan")
-    allowed = run.get("views") or ["mirror"] * bool(run.get("mirror"))
+    settings, plan = run[state.SETTINGS], run[state.PLAN]
+    allowed = run.get(state.VIEWS) or ["mirror"] * bool(run.get(state.MIRROR))
     asked = Settings(mirror=settings["mirror"], turn=settings.get("turn")).views(allowed)
     return {
         "Objective": "mean recall" if plan.get("balanced") else "accuracy",
@@ -69,14 +70,15 @@ def _training_settings(run: Run) -> dict[str, str]:
     }
 
 
-def _network(run: Run, role: str, outcome: Mapping[str, Any]) -> parts.Network | None:
+def _network(run: Run, role: state.Fact[state.Trained], outcome: Mapping[str, Any]) -> parts.Network | None:
     if not (record := run.get(role)):
         return None
     architecture = from_document(record["architecture"])
     measured = outcome.get("result", {}).get(role) or {}
     return parts.Network(
         record["title"],
-        *architecture.cost(),
+        architecture.cost().madds,
+        architecture.cost().params,
         architecture.resolution,
         record["validation_accuracy"],
         np.array(outcome["predictions"][role]) if measured else None,
@@ -104,40 +106,41 @@ def _candidates(database: Path) -> list[parts.Candidate]:
 
 
 def _wiring(run: Run) -> parts.Wiring | None:
-    record = run.get("wiring") or run.get("searched")
+    search = run.get(state.WIRING)
+    record = search or run.get(state.SEARCHED)
     if not record or not isinstance(architecture := from_document(record["architecture"]), WiredArchitecture):
         return None
     dags = [parts.Dag(dag.operations, dag.links) for dag in architecture.dags]  # type: ignore[arg-type]
-    probabilities = np.array(record["probabilities"]) if "probabilities" in record else None
+    probabilities = np.array(search["probabilities"]) if search else None
     return parts.Wiring(dags, architecture.dags[0].blocks, list(OPERATIONS), probabilities)
 
 
 def report_content(run: Run) -> parts.ReportContent:
-    settings, data, about = run.get("settings"), run.get("data"), run.get("about")
-    outcome, plan = current_outcome(run), run.get("plan")
+    settings, data, about = run[state.SETTINGS], run[state.DATA], run[state.ABOUT]
+    outcome, plan = current_outcome(run), run[state.PLAN]
     result, search = outcome.get("result", {}), None
     if candidates := _candidates(run.database):
         control = _candidates(run.folder / CONTROL_DATABASE)
-        search = parts.Search(settings["method"], run.get("score_name"), candidates, control)
+        search = parts.Search(settings["method"], run[state.SCORE_NAME], candidates, control)
     mistakes, groups = _pictured(run, outcome)
     return parts.ReportContent(
         title=data["name"],
         classes=data["classes"],
         shipped=result.get("shipped"),
-        searched=_network(run, "searched", outcome),
-        stock=_network(run, "stock", outcome),
+        searched=_network(run, state.SEARCHED, outcome),
+        stock=_network(run, state.STOCK, outcome),
         test_labels=np.array(outcome["labels"]) if outcome else None,
         test_groups=np.array(outcome["groups"]) if "groups" in outcome else None,
         familiar=outcome.get("familiar", ()),
         balanced=plan.get("balanced", False),
-        no_stock=run.get("no_stock") or "",
+        no_stock=run.get(state.NO_STOCK) or "",
         mistakes=mistakes,
         groups=groups,
         alarms=[Alarm(**each) for each in outcome.get("alarms", ())],
         abstentions=[Abstention(**each) for each in outcome.get("abstentions", ())],
         crop_fraction=plan["crop_fraction"],
         levels=plan.get("levels"),
-        pretrained=plan.get("pretrained", bool(run.get("parent") or run.get("stock"))),
+        pretrained=plan.get("pretrained", bool(run.get(state.PARENT) or run.get(state.STOCK))),
         int8=parts.Int8(**result["int8"]) if result.get("int8") else None,
         limits=parts.Limits(settings["max_madds"], settings["max_params"], settings["max_latency"]),
         latency_note=about["latency"],

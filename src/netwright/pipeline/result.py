@@ -9,11 +9,12 @@ from typing import Any
 from netwright.data.listing import printable
 from netwright.files import read_json
 from netwright.metrics import FEWEST_FOR_TOP5
-from netwright.pipeline.reporting import ROLES, report_content
+from netwright.pipeline.reporting import report_content
 from netwright.report.figures import recall_line
 from netwright.report.verdict import verdict
 from netwright.runs.folder import REPORT_FILE, RESULT_FILE, Run
 from netwright.runs.settings import GIVEN
+from netwright.runs.state import ROLES
 from netwright.units import format_count
 
 WIDTH = 96

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from netwright.architectures.mobile import Cost
 from netwright.architectures.wired import OPERATIONS
 from netwright.renas.plan import WiringPlan
 
@@ -47,8 +48,8 @@ class Budget:
     def __init__(self, plan: WiringPlan, device: torch.device) -> None:
         typical = plan.typical()
         nodes, self.price = list(typical.nodes()), PRICE if plan.grows else 0
-        # Shares of each limit, the last axis being MAdds and parameters. No limit is an infinite one.
-        limits = torch.tensor([limit or torch.inf for limit in (plan.max_madds, plan.max_params)])
+        # Shares of each limit, the last axis being the fields of `Cost`. No limit is an infinite one.
+        limits = torch.tensor([plan.amounts.get(name, torch.inf) for name in Cost._fields])
         table = [[node._replace(operation=name).cost() for name in OPERATIONS] for node in nodes]
         self.shares = (torch.tensor(table) / limits).to(device)
         fixed = torch.tensor(typical.cost()) - torch.tensor([node.cost() for node in nodes]).sum(0)

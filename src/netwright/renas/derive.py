@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from netwright.architectures.mobile import Cost
 from netwright.architectures.wired import LARGEST, OPERATIONS, Dag, WiredArchitecture
 from netwright.renas.plan import CHEAPEST, WIDTH_STEP, WiringPlan, kept_links
 from netwright.seeds import derive_seed
@@ -43,9 +44,9 @@ def random_architecture(plan: WiringPlan, seed: int) -> WiredArchitecture:
 def _affordable(plan: WiringPlan, dags: tuple[Dag, ...]) -> WiredArchitecture:
     """At the narrowest widths. If even that is too much, the dearest nodes get the cheapest operation."""
     architecture = plan.build(dags, plan.narrowest())
-    changed = list(dags)
-    for node in sorted(architecture.nodes(), key=lambda node: -plan.load(node.cost())):
-        if plan.load(architecture.cost()) <= 1:
+    changed, by_node = list(dags), plan.limits.only(lambda name: name in Cost._fields)
+    for node in sorted(architecture.nodes(), key=lambda node: -by_node.share_used(node)):
+        if plan.limits.admit(architecture):
             break
         operations = list(changed[node.dag].operations)
         operations[node.number] = CHEAPEST
@@ -63,7 +64,7 @@ def _widened(plan: WiringPlan, architecture: WiredArchitecture) -> WiredArchitec
         index = min(growing, key=lambda index: (widths[index] / 2**index, -index))
         widths[index] = min(ceilings[index], widths[index] + plan.blocks * WIDTH_STEP)
         wider = plan.build(architecture.dags, tuple(widths))
-        if wider.widths == architecture.widths or plan.load(wider.cost()) > 1:
+        if wider.widths == architecture.widths or not plan.limits.admit(wider):
             growing.remove(index)
         else:
             architecture = wider

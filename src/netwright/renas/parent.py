@@ -11,6 +11,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from netwright.architectures.wired import OPERATIONS, Node, WiredArchitecture
+from netwright.networks.kernels import native
 from netwright.networks.kernels import norm as batch_norm
 from netwright.networks.kernels.links import Parts, Wires, joined, shares
 from netwright.networks.wired import Frame, Operation, initial_gamma
@@ -46,9 +47,9 @@ def _backward(
 
     def through(conv: nn.Conv2d, gradient: Tensor, inputs: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
         layout = conv.stride, conv.padding, [1, 1], False, [0, 0], inputs.shape[1] // weight.shape[1]
-        return torch.ops.aten.convolution_backward(
-            gradient, inputs, weight, None, *layout, [True, trained, False]
-        )[:2]
+        return native.convolution_backward(gradient, inputs, weight, None, *layout, [True, trained, False])[
+            :2
+        ]
 
     if operation.depthwise is None:
         gradient, *of_weights = through(operation.conv, gradient, inputs, weights[0])
@@ -65,7 +66,7 @@ def _backward(
         )
         gradient, of_mixing = through(operation.conv, gradient, filtered, weights[1])
         gradient, *of_weights = *through(operation.depthwise, gradient, inputs, weights[0]), of_mixing
-    return [torch.ops.aten.threshold_backward(gradient, inputs, 0, grad_input=gradient), *of_weights]
+    return [native.relu_backward(gradient, inputs, 0, grad_input=gradient), *of_weights]
 
 
 class _LeanOperation(torch.autograd.Function):

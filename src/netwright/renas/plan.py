@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from netwright.architectures.mobile import DEFAULT_MADDS, Cost
+from netwright.architectures.limits import DEFAULT_MADDS, Limits, read_limits
 from netwright.architectures.wired import LARGEST, OPERATIONS, Dag, WiredArchitecture
 from netwright.errors import NetwrightError
 from netwright.units import format_count
@@ -47,15 +47,20 @@ class WiringPlan:
     blocks: int  # K
     width: int  # channels of a node in the parent's first DAG; each later DAG has twice as many
     grows: bool  # whether the derived network may be wider than the parent, to use up the limits
-    max_madds: int | None
-    max_params: int | None
+    amounts: Mapping[str, float]  # of the limits
     search_epochs: int
     epochs: int  # of the final training
 
-    def load(self, cost: Cost) -> float:
-        """The largest share of a limit that `cost` takes."""
-        limits = self.max_madds, self.max_params
-        return max((used / limit for used, limit in zip(cost, limits, strict=True) if limit), default=0)
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.amounts)
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> "WiringPlan":
+        """Format 1 kept the limits as `max_madds` and `max_params`."""
+        limits = {name: each for name, each in document.items() if name.startswith("max_")}
+        others = {name: each for name, each in document.items() if name not in limits}
+        return cls(**{"amounts": read_limits(limits), **others})
 
     def widths(self) -> tuple[int, ...]:
         most = LARGEST["width"] // self.blocks * self.blocks
@@ -99,16 +104,18 @@ def plan_wiring(
     channels: int,
     native_side: int,
     train_images: int,
-    max_madds: int | None,
-    max_params: int | None,
     gpu: bool,
     options: Mapping[str, str | int],
     epochs: int | None = None,
+    **limits: float | None,
 ) -> WiringPlan:
-    """Fill in what `options` leaves open. `epochs`, of the final training, also sets the search's length."""
+    """Fill in what `options` leaves open. `epochs`, of the final training, also sets the search's length.
+
+    `limits` are `max_madds`, `max_params` and the like.
+    """
     chosen, paper = _read(options)
-    if max_madds is None and max_params is None and "width" not in chosen:
-        max_madds, max_params = (None, PAPER_PARAMS) if paper else (DEFAULT_MADDS, None)
+    if not (amounts := read_limits(limits)) and "width" not in chosen:
+        amounts = {"params": PAPER_PARAMS} if paper else {"madds": DEFAULT_MADDS}
     grows = "width" not in chosen
     if paper:
         chosen = PAPER | chosen
@@ -124,16 +131,16 @@ def plan_wiring(
                 f"A width of {width} does not split into {blocks} blocks: use a multiple of {blocks}."
             )
         sizes = (*maps, dags, nodes, blocks, width, grows)
-        return WiringPlan(classes, channels, *sizes, max_madds, max_params, search_epochs, epochs)
+        return WiringPlan(classes, channels, *sizes, amounts, search_epochs, epochs)
 
-    # First the largest maps that the MAdds afford, then the richest graph that both limits afford.
+    # First the largest maps that the limits afford, then the richest graph.
     for maps in _maps(chosen.get("resolution"), native_side):
         plan = lay_out(maps, *SHAPES[0], USEFUL_BLOCK if maps.first_side > USEFUL_SIDE else WIDTH_STEP)
-        if paper or plan.typical().cost().madds <= (max_madds or DEFAULT_MADDS):
+        if paper or Limits({"madds": DEFAULT_MADDS, **amounts}).on_resolution().admit(plan.typical()):
             break
     for shape in SHAPES:
         plan = lay_out(maps, *shape)
-        if "width" in chosen or plan.load(plan.typical().cost()) <= 1:
+        if "width" in chosen or plan.limits.admit(plan.typical()):
             break
     if "width" not in chosen:
         plan = _widened(plan)
@@ -177,21 +184,14 @@ def _widened(plan: WiringPlan) -> WiringPlan:
     """The widest parent whose typical network is within the limits."""
     dags, step = plan.uniform(), plan.blocks * WIDTH_STEP
     while (wider := replace(plan, width=plan.width + step)).width << (plan.dags - 1) <= LARGEST["width"]:
-        if plan.load(plan.build(dags, wider.widths()).cost()) > 1:
+        if not plan.limits.admit(plan.build(dags, wider.widths())):
             break
         plan = wider
     return plan
 
 
 def _check(plan: WiringPlan) -> None:
-    smallest = plan.build(plan.uniform(CHEAPEST), plan.narrowest()).cost()
-    limits = ("--max-madds", plan.max_madds), ("--max-params", plan.max_params)
-    for least, (flag, limit) in zip(smallest, limits, strict=True):
-        if limit is not None and limit < least:
-            raise NetwrightError(
-                f"No wired network fits {flag} {limit:,}: the smallest possible value with these settings "
-                f"is {least:,}."
-            )
+    plan.limits.require_room(plan.build(plan.uniform(CHEAPEST), plan.narrowest()))
     nodes = plan.typical().nodes()
     params = sum(node._replace(operation=name).cost().params for node in nodes for name in OPERATIONS)
     if params > MOST_PARENT_PARAMS:

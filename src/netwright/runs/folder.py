@@ -5,11 +5,12 @@ import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from netwright.errors import NetwrightError
+from netwright.runs.state import FORMAT_VERSION, Fact, Value
 
 FORMAT = 2
 DATABASE, CONTROL_DATABASE, LOCK, NETWORKS = "run.db", "control.db", "run.lock", "networks"
@@ -17,11 +18,9 @@ RESULT_FILE, WEIGHTS_FILE, REPORT_FILE = "result.json", "model.safetensors", "re
 SPLITS_FILE, PARENT_FILE = "splits.csv", "parent.safetensors"
 _LITTER = {LOCK, ".DS_Store", "Thumbs.db", "desktop.ini"}
 
-Value = TypeVar("Value")
-
 
 class Run:
-    """Facts are JSON values by name. A stage writes its files first and its fact last."""
+    """The facts are those of `state`. A stage writes its files first and its fact last."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.database = folder, folder / DATABASE
@@ -35,7 +34,7 @@ class Run:
 
     def begun(self) -> bool:
         """Whether the folder holds a run, which must be one that this version can read."""
-        version = self.get("format")
+        version = self.get(FORMAT_VERSION)
         if version not in (None, *range(1, FORMAT + 1)):
             raise NetwrightError(
                 f"{self.folder} has run format {version}, which is newer than {FORMAT}: upgrade Netwright."
@@ -71,27 +70,33 @@ class Run:
     def network_file(self, name: str) -> Path:
         return self.folder / NETWORKS / name
 
-    def get(self, name: str, default: Any = None) -> Any:
+    def __getitem__(self, name: Fact[Value]) -> Value:
+        """A fact that an earlier stage has stored."""
+        if (value := self.get(name)) is None:
+            raise KeyError(name)
+        return value
+
+    def get(self, name: Fact[Value]) -> Value | None:
         if "facts" not in self._tables():
-            return default
+            return None
         with self._connected() as connection:
             row = connection.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
-        return json.loads(row[0]) if row else default
+        return json.loads(row[0]) if row else None
 
-    def put(self, facts: Mapping[str, Any]) -> None:
+    def put(self, facts: Mapping[Fact[Any], Any]) -> None:
         """All of them or none."""
-        rows = [(name, json.dumps(value)) for name, value in {"format": FORMAT, **facts}.items()]
+        rows = [(name, json.dumps(value)) for name, value in {FORMAT_VERSION: FORMAT, **facts}.items()]
         with self._connected() as connection:
             connection.execute(
                 "CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)"
             )
             connection.executemany("REPLACE INTO facts VALUES (?, ?)", rows)
 
-    def once(self, name: str, compute: Callable[[], Value]) -> Value:
+    def once(self, name: Fact[Value], compute: Callable[[], Value]) -> Value:
         """The stored fact, computed first if there is none. It always comes back as JSON holds it."""
         if self.get(name) is None:
             self.put({name: compute()})
-        return self.get(name)
+        return self[name]
 
     def _tables(self) -> set[str]:
         if not self.database.is_file():

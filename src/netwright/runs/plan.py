@@ -1,19 +1,13 @@
 """The defaults that follow from the data and the budget. A run stores its plan, and resumes with it."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from netwright.architectures.limits import Limits
-from netwright.architectures.mobile import MobileArchitecture
-from netwright.architectures.parents import EFFICIENT, LARGE, SMALL, Parent
-from netwright.carving.space import CarvedSpace
 from netwright.data.dataset import Dataset, Survey
 
 REFERENCE_MADDS = 30_000_000  # the budget that the epochs were chosen for
 BATCH_SIZE = 32
-LEAST_PARENT_LOAD = 0.8
-OVERSHOOT = 1.45
 SMALLEST_RESOLUTION, LARGEST_RESOLUTION, RESOLUTION_STEP = 32, 224, 16
 MOST_ENLARGEMENT = 7  # pretrained strides suit enlarged images, but only up to a point
 TINY_SIDE = 64  # images up to this size are framed tightly, so nothing is cropped off them
@@ -66,39 +60,3 @@ def parent_epochs(data: Survey, gpu: bool) -> int:
 def batch_size(images: int, gpu: bool) -> int:
     """A GPU idles on small batches, so it takes larger ones where that leaves enough steps."""
     return min(256, max(BATCH_SIZE, 1 << (images // 300).bit_length())) if gpu else BATCH_SIZE
-
-
-def default_parent(data: Survey, limits: Limits) -> Parent:
-    """The smallest that can use the budget: a light cut at a high resolution beats a deep cut of a larger."""
-    small, large, efficient = (
-        limits.load(
-            replace(each.architecture, classes=len(data.classes), resolution=largest_resolution(data))
-        )
-        for each in (SMALL, LARGE, EFFICIENT)
-    )
-    if small > LEAST_PARENT_LOAD:
-        return SMALL
-    # For its multiply-adds EfficientNet is slow, so a latency limit may leave it too little room.
-    return LARGE if large > LEAST_PARENT_LOAD or efficient > OVERSHOOT else EFFICIENT
-
-
-def carving_resolutions(data: Survey, parent: MobileArchitecture, limits: Limits) -> list[int]:
-    """Up to three, at which the whole parent would cost most nearly `OVERSHOOT` times the budget."""
-    timed = replace(limits, params=None)  # resolution costs no parameters
-
-    def distance(resolution: int) -> float:
-        load = timed.load(replace(parent, resolution=resolution))
-        return abs(math.log(load / OVERSHOOT)) if load else 1 - resolution / LARGEST_RESOLUTION
-
-    def fits(resolution: int) -> bool:
-        space = CarvedSpace(parent, (resolution,))
-        return limits.load(space.decode(space.extreme(largest=False))) <= 1
-
-    every = range(SMALLEST_RESOLUTION, largest_resolution(data) + 1, RESOLUTION_STEP)
-    near = sorted(filter(fits, every), key=distance)[:3]
-    return sorted(each for each in near if distance(each) < distance(near[0]) + 0.35)
-
-
-def parent_resolution(data: Survey, resolution: int) -> int:
-    """A teacher that sees more than its student is a better one."""
-    return max(resolution, min(largest_resolution(data), 32 * math.ceil(1.2 * resolution / 32)))

@@ -3,22 +3,33 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
 from netwright.architectures.mobile import MobileArchitecture
-from netwright.carving.score import BAR
 from netwright.errors import NetwrightError, is_out_of_memory
+from netwright.networks.mobile import MobileNet
 from netwright.progress import progress
+from netwright.runs import state
 from netwright.runs.cluster import on_ray
+from netwright.runs.final import Start, train_final
 from netwright.runs.folder import CONTROL_DATABASE
-from netwright.runs.job import Job, Start
+from netwright.runs.job import Job
 from netwright.runs.threads import Evaluate, EvaluateBatch, in_threads
+from netwright.runs.timing import is_fast_enough
 from netwright.studies.space import Space
 from netwright.studies.study import Genes, Outcome, Study
-from netwright.training.hardware import choose_device, keep_freed_memory, torch_threads
+from netwright.training.batches import Images
+from netwright.training.hardware import (
+    bfloat16_agrees,
+    choose_device,
+    has_bfloat16,
+    keep_freed_memory,
+    torch_threads,
+)
 
 SIDE_BY_SIDE = 4  # the size of the methods' batches
 MOST_TIMED = 40  # of the best candidates, to find one that keeps a latency limit
@@ -33,51 +44,77 @@ class ArchitectureSpace(Protocol):
     def decode(self, candidate: Genes) -> MobileArchitecture: ...
 
 
+class Scorer(Protocol):
+    def __call__(self, candidate: Genes, score_to_beat: float, /) -> tuple[float, Mapping[str, Any]]:
+        """A score, and facts about it. It may stop early if the candidate cannot reach `score_to_beat`."""
+
+
+MakeScorer = Callable[[torch.device], Scorer]  # picklable, since each worker calls it with its own device
+
+
 @dataclass(frozen=True)
 class Problem:
+    """What a method gives to the search."""
+
     space: ArchitectureSpace
     score_name: str
-    # Returns a picklable function, which each worker calls with its device to get its evaluator.
-    evaluator: Callable[[], Callable[[torch.device], Evaluate]]
-    start: Callable[[MobileArchitecture], Start]  # readies a winner for its final training
-    evaluations: int | None  # None for the method's own schedule
-    scheduled: int = 0  # how many that schedule makes, for the progress bar
-    least_load: float | None = None  # prefer candidates that use this much of the budget
+    scorer: Callable[[], MakeScorer]  # called only if there is something left to score
+    strategy: str  # a method of `Study`
+    evaluations: int | None  # None for the strategy's own schedule
+    options: Mapping[str, Any] = field(default_factory=dict)  # of the strategy
+    scheduled: int = 0  # how many evaluations that schedule makes, for the progress bar
+    least_share: float | None = None  # prefer candidates that use this much of the budget
     first_guesses: Sequence[Genes] = ()
     earlier: Sequence[tuple[Genes, float, Mapping[str, Any]]] = ()
+
+
+class Found(NamedTuple):
+    winner: MobileArchitecture
+    control: MobileArchitecture | None  # the winner of a random search of the same length, if asked for
+
+
+class _Task(NamedTuple):
+    candidate: Genes
+    score_to_beat: float
+
+
+def scoring_type(job: Job, trained: Callable[[], MobileNet], images: Images) -> torch.dtype:
+    """bf16 if the device has it and a folded, trained network answers nearly the same in it."""
+    rounds = has_bfloat16(job.device) and job.run.once(
+        state.BFLOAT16, lambda: bfloat16_agrees(trained(), images)
+    )
+    return torch.bfloat16 if rounds else torch.float32
 
 
 def _workers(job: Job, problem: Problem, stack: ExitStack) -> EvaluateBatch:
     # The count is stored, because another would add in another order and change the scores' last digits.
     cores = torch.get_num_threads()
-    threads = job.run.once("evaluation_threads", lambda: max(1, cores // SIDE_BY_SIDE))
-    make, settings = problem.evaluator(), job.settings
+    threads = job.run.once(state.EVALUATION_THREADS, lambda: max(1, cores // SIDE_BY_SIDE))
+    make, settings = problem.scorer(), job.settings
     if settings.ray:
-        return stack.enter_context(
-            on_ray(
-                _OnWorker(make, threads, "cpu" if settings.device == "cpu" else "auto"),
-                settings.workers,
-                settings.ray,
-                threads,
-            )
-        )
+        start = _OnWorker(make, threads, "cpu" if settings.device == "cpu" else "auto")
+        return stack.enter_context(on_ray(start, settings.workers, settings.ray, threads))
     stack.enter_context(torch_threads(threads))
     count = settings.workers or (
         min(SIDE_BY_SIDE, max(1, cores // threads)) if job.device.type == "cpu" else 1
     )
-    return stack.enter_context(in_threads(make(job.device), count, count_each=bool(settings.workers)))
+    scorer = make(job.device)
+    return stack.enter_context(
+        in_threads(lambda task: scorer(*task), count, count_each=bool(settings.workers))
+    )
 
 
 @dataclass(frozen=True)
 class _OnWorker:
-    make: Callable[[torch.device], Evaluate]
+    make: MakeScorer
     threads: int
     device: str
 
     def __call__(self) -> Evaluate:
         keep_freed_memory()
         torch.set_num_threads(self.threads)
-        return self.make(choose_device(self.device))
+        scorer = self.make(choose_device(self.device))
+        return lambda task: scorer(*task)
 
 
 def _score_to_beat(study: Study) -> float:
@@ -89,7 +126,7 @@ def _score_to_beat(study: Study) -> float:
 
 def _evaluate(job: Job, problem: Problem, study: Study, label: str, evaluations: int | None) -> None:
     done = sum(trial.evaluated for trial in study.trials)
-    total = evaluations or problem.scheduled
+    total, profile = evaluations or problem.scheduled, job.limits.target.profile
     with ExitStack() as stack:
         workers: list[tuple[EvaluateBatch, Callable[[int], None]]] = []
 
@@ -100,13 +137,12 @@ def _evaluate(job: Job, problem: Problem, study: Study, label: str, evaluations:
                 )
             evaluate, advance = workers[0]
             bar, shortage = _score_to_beat(study), None
-            for entry, score, info in evaluate([{**each, BAR: bar} for each in candidates]):
+            for (candidate, _), score, info in evaluate([_Task(dict(each), bar) for each in candidates]):
                 if isinstance(score, BaseException) and is_out_of_memory(score):
                     shortage = score
                     continue
-                candidate = {gene: entry[gene] for gene in study.space.genes}
                 architecture = problem.space.decode(candidate)
-                latency = job.limits.profile and job.limits.profile.predict(architecture)
+                latency = profile and profile.predict(architecture)
                 yield (
                     candidate,
                     score,
@@ -128,7 +164,7 @@ def _winner(job: Job, problem: Problem, study: Study) -> MobileArchitecture:
     scored = [trial for trial in study.trials if trial.score is not None and (trial.cost or 0) <= 1]
     ranked = sorted(scored, key=lambda trial: (-(trial.score or 0), trial.cost)) or [study.best]
     for trial in ranked[:MOST_TIMED]:
-        if job.is_fast_enough(architecture := problem.space.decode(trial)):
+        if is_fast_enough(job, architecture := problem.space.decode(trial)):
             return architecture
     raise NetwrightError(
         "Every good candidate was slower than --max-latency when timed: run again in another folder "
@@ -136,15 +172,21 @@ def _winner(job: Job, problem: Problem, study: Study) -> MobileArchitecture:
     )
 
 
-def search_and_train(job: Job, problem: Problem) -> None:
-    """Fills the role "searched", and "control" if the user asked for one."""
+def search(job: Job, problem: Problem) -> Found:
+    """Evaluate what is left of the run's candidates. The control starts from the same first guesses."""
     settings, shapes = job.settings, problem.space
-    space = Space(shapes.genes, unused=shapes.unused, cost=lambda each: job.limits.load(shapes.decode(each)))
-    common: dict[str, Any] = {"max_cost": 1, "min_cost": problem.least_load}
-    job.run.put({"score_name": problem.score_name})
-    options = {name: value for name, value in settings.options.items() if name not in job.plan.details}
+    space = Space(
+        shapes.genes, unused=shapes.unused, cost=lambda each: job.limits.share_used(shapes.decode(each))
+    )
+    common: dict[str, Any] = {"max_cost": 1, "min_cost": problem.least_share}
+    job.run.put({state.SCORE_NAME: problem.score_name})
     with Study(
-        space, settings.method, seed=settings.seed, storage=job.run.database, options=options, **common
+        space,
+        problem.strategy,
+        seed=settings.seed,
+        storage=job.run.database,
+        options=problem.options,
+        **common,
     ) as study:
         for earlier in problem.earlier:
             study.add(*earlier)
@@ -152,10 +194,18 @@ def search_and_train(job: Job, problem: Problem) -> None:
         _evaluate(job, problem, study, "Searching", problem.evaluations)
         made = sum(trial.evaluated for trial in study.trials)
         winner = _winner(job, problem, study)
-    job.trained("searched", "the searched network", winner, lambda: problem.start(winner))
-    if settings.control or job.run.get("control"):
-        storage = job.run.folder / CONTROL_DATABASE
-        with Study(space, "random", seed=job.seed("control"), storage=storage, **common) as study:
-            _evaluate(job, problem, study, "Trying random candidates", made)
-            lucky = _winner(job, problem, study)
-        job.trained("control", "the best random network", lucky, lambda: problem.start(lucky))
+    if not settings.control and job.run.get(state.CONTROL) is None:
+        return Found(winner, None)
+    storage = job.run.folder / CONTROL_DATABASE
+    with Study(space, "random", seed=job.seed("control"), storage=storage, **common) as study:
+        study.enqueue(problem.first_guesses)
+        _evaluate(job, problem, study, "Trying random candidates", made)
+        return Found(winner, _winner(job, problem, study))
+
+
+def train_found(job: Job, found: Found, start: Callable[[MobileArchitecture], Start]) -> None:
+    train_final(job, state.SEARCHED, "the searched network", found.winner, partial(start, found.winner))
+    if found.control:
+        train_final(
+            job, state.CONTROL, "the best random network", found.control, partial(start, found.control)
+        )

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from netwright.architectures.documents import Architecture, digest
+from netwright.architectures.limits import LIMITS
 from netwright.data.listing import Reading
 from netwright.errors import NetwrightError, import_extra
 from netwright.networks.checkpoints import weights_identity
 
-METHODS = ("henas", "henas-paper", "renas", "evolution", "random")
 GIVEN = "given"  # the method of a run that trains the user's own architecture
 CHOICES = {"crop": ("whole", "centre"), "objective": ("recall", "accuracy")}
 RANGES = {
@@ -24,24 +24,12 @@ RANGES = {
 # These change where or how much is computed, but nothing that has been computed already.
 FREE_ON_RESUME = ("evaluations", "device", "workers", "ray", "control", "int8")
 READING = ("label_column", "group_column", "images")  # a resumed run compares what they lead to
-NOT_FOR_RENAS = (
-    "max_latency",
-    "latency_profile",
-    "weights",
-    "evaluations",
-    "batch",
-    "workers",
-    "ray",
-    "reuse",
-)
 
 
 @dataclass(frozen=True)
 class Settings:
     method: str = "henas"
-    max_madds: int | None = None
-    max_params: int | None = None
-    max_latency: float | None = None  # milliseconds
+    limits: Mapping[str, float] = field(default_factory=dict)  # by their names in `LIMITS`
     latency_profile: Path | None = None
     weights: str | None = None
     evaluations: int | None = None
@@ -65,8 +53,6 @@ class Settings:
     architecture: Architecture | None = None
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS and self.architecture is None:
-            raise NetwrightError(f"There is no method {self.method!r}: use one of {', '.join(METHODS)}.")
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
                 raise NetwrightError(f"{flag(name)} is {value!r}: give {' or '.join(choices)}.")
@@ -77,12 +63,9 @@ class Settings:
                     f"{flag(name)} is {value!r}: give a whole number from {least} to {most:,}."
                 )
             object.__setattr__(self, name, None if value is None else int(value))  # NumPy's are not JSON
-        for name in NOT_FOR_RENAS if self.method == "renas" else ():
-            if getattr(self, name) is not None:
-                raise NetwrightError(f"{flag(name)} does not apply to --method renas: leave it out.")
         if self.ray:
             import_extra("ray", "ray")
-        if self.latency_profile and self.max_latency is None:
+        if self.latency_profile and "latency" not in self.limits:
             raise NetwrightError("--latency-profile needs a limit to apply: add --max-latency.")
 
     @property
@@ -94,9 +77,16 @@ class Settings:
         asked = {"mirror": self.mirror, "flip": self.mirror is not False and self.turn, "turn": self.turn}
         return {name: name in harmless if wish is None else wish for name, wish in asked.items()}
 
+    def by_option(self) -> dict[str, Any]:
+        """Each value under the name of its argument, the limits among them."""
+        limits = {f"max_{name}": self.limits.get(name) for name in LIMITS}
+        return limits | {name: value for name, value in vars(self).items() if name != "limits"}
+
     def identity(self) -> dict[str, Any]:
         """Files count by their content and `reuse` by its presence, so that they may be moved."""
-        identity = {name: value for name, value in vars(self).items() if name not in FREE_ON_RESUME + READING}
+        identity = {
+            name: value for name, value in self.by_option().items() if name not in FREE_ON_RESUME + READING
+        }
         return identity | {
             "weights": self.weights and weights_identity(self.weights),
             "latency_profile": self.latency_profile and weights_identity(str(self.latency_profile)),
@@ -108,10 +98,10 @@ class Settings:
     def arguments(self) -> list[str]:
         """The options of a command that asks for the same."""
         words = []
-        for name, value in vars(self).items():
+        for name, value in self.by_option().items():
             if name == "options":
                 words += [word for key, each in value.items() for word in ("--set", f"{key}={each}")]
-            elif name == "architecture" or value == GIVEN or value == getattr(Settings, name):
+            elif name == "architecture" or value == GIVEN or value == getattr(Settings, name, None):
                 continue
             elif isinstance(value, bool):
                 words.append(flag(name if value else f"no_{name}"))

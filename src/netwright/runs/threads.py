@@ -10,7 +10,7 @@ from netwright.studies.study import Genes, Outcome, split_outcome
 
 # Takes a candidate, and returns its score, alone or with facts about it.
 Evaluate = Callable[[Any], float | tuple[float, Mapping[str, Any]]]
-EvaluateBatch = Callable[[Sequence[Genes]], Iterator[Outcome]]
+EvaluateBatch = Callable[[Sequence[Any]], Iterator[tuple[Any, Any, Mapping[str, Any] | None]]]
 
 
 def attempt(evaluate: Evaluate, candidate: Genes, worker: str) -> Outcome:

@@ -13,8 +13,12 @@ from netwright.errors import NetwrightError
 from netwright.export.onnx import ExportError
 from netwright.networks.weights import load_pretrained
 from netwright.progress import say
-from netwright.runs.job import Job, Start
+from netwright.runs import state
+from netwright.runs.final import Start, train_final
+from netwright.runs.job import Job
 from netwright.runs.plan import SMALLEST_RESOLUTION, largest_resolution
+from netwright.runs.recipes import Views, fine_tuning
+from netwright.runs.timing import is_fast_enough
 from netwright.training.adapt import with_new_classifier
 from netwright.training.fit import DivergedError, fit, log_losses, predict
 
@@ -36,9 +40,7 @@ def stock_resolutions(data: Survey | Dataset, limits: Limits, *others: Parent) -
         parent.name: max(fitting)
         for parent in (*STOCK, *others)
         if (
-            fitting := [
-                each for each in every if limits.load(_shaped(parent.name, len(data.classes), each)) <= 1
-            ]
+            fitting := [each for each in every if limits.admit(_shaped(parent.name, len(data.classes), each))]
         )
     }
 
@@ -59,10 +61,10 @@ def obtainable(stock: dict[str, int], sources: dict[str, str], offline: bool) ->
 
 def highest_when_timed(job: Job, name: str) -> MobileArchitecture | None:
     """The plan's resolution came from a profile, which errs both ways and keeps a margin."""
-    planned, untimed = job.plan.stock[name], replace(job.limits, latency=None)
+    planned, untimed = job.plan.stock[name], job.limits.only(lambda limit: limit != "latency")
 
     def fits(shape: MobileArchitecture) -> bool:
-        return untimed.load(shape) <= 1 and job.is_fast_enough(shape)
+        return untimed.admit(shape) and is_fast_enough(job, shape)
 
     shaped = partial(_shaped, name, len(job.dataset.classes))
     higher = range(planned + RESOLUTION_STEP, largest_resolution(job.dataset) + 1, RESOLUTION_STEP)
@@ -72,7 +74,7 @@ def highest_when_timed(job: Job, name: str) -> MobileArchitecture | None:
     return next(filter(fits, map(shaped, lower)), None)
 
 
-def train_stock(job: Job, sources: dict[str, str]) -> None:
+def train_stock(job: Job, sources: dict[str, str], views: Views) -> None:
     """`sources` has the user's own file for a stock network, where they gave one."""
     classes = len(job.dataset.classes)
     entrants = {name: shape for name in job.plan.stock if (shape := highest_when_timed(job, name))}
@@ -81,7 +83,7 @@ def train_stock(job: Job, sources: dict[str, str]) -> None:
         _, source = load_pretrained(sources.get(name, name))
         model = with_new_classifier(source, classes, entrants[name].resolution, job.train, job.seed("probe"))
         # Without a teacher, and at its low learning rate, growing images cost Small over a point.
-        return Start(model, job.fine_tuning(epochs, PARENTS[name].learning_rate, grows=False))
+        return Start(model, fine_tuning(job, epochs, PARENTS[name].learning_rate, views, grows=False))
 
     def trial_loss(name: str) -> float:
         model, recipe, _ = start(name, math.ceil(TRIAL_SHARE * job.plan.epochs))
@@ -102,13 +104,18 @@ def train_stock(job: Job, sources: dict[str, str]) -> None:
 
     if not entrants:
         could_fit = not job.plan.stock and stock_resolutions(job.dataset, job.limits)
-        job.run.put({"no_stock": NONE_AT_HAND if could_fit else NONE_FITS})
+        job.run.put({state.NO_STOCK: NONE_AT_HAND if could_fit else NONE_FITS})
         return
     try:
         best = next(iter(entrants))
         if len(entrants) > 1:
-            best = min(entrants, key=lambda name: job.run.once(f"trial/{name}", partial(trial_loss, name)))
-        job.trained("stock", PARENTS[best].title, entrants[best], partial(start, best, job.plan.epochs))
+            best = min(
+                entrants,
+                key=lambda name: job.run.once(state.Fact[float](f"trial/{name}"), partial(trial_loss, name)),
+            )
+        train_final(
+            job, state.STOCK, PARENTS[best].title, entrants[best], partial(start, best, job.plan.epochs)
+        )
     except (DivergedError, ExportError) as error:  # which must not cost the user the searched network
         say(f"The stock network is left out. {error}")
-        job.run.put({"no_stock": FAILED})
+        job.run.put({state.NO_STOCK: FAILED})

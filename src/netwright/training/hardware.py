@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from netwright.errors import NetwrightError, is_out_of_memory
 from netwright.networks.inference import run_network
+from netwright.networks.kernels import native
 from netwright.networks.mobile import MobileNet
 from netwright.progress import say
 from netwright.training.batches import Images, to_unit
@@ -84,7 +85,7 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         with torch.cuda.device(device):
             return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return native.cpu_has_bfloat16()
 
 
 def usable_type(dtype: torch.dtype, device: torch.device) -> torch.dtype:

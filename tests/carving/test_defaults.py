@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from netwright.architectures.limits import Limits
+from netwright.architectures.limits import Limits, Target
 from netwright.architectures.parents import EFFICIENT, LARGE, SMALL
-from netwright.carving.method import Carving
-from netwright.runs.plan import default_parent
+from netwright.carving import method
+from netwright.carving.defaults import default_parent
 from netwright.runs.settings import Settings
 
 PHOTOS = SimpleNamespace(classes=list("abcde"), images=3000, native_side=400, channels=3)
@@ -14,11 +14,11 @@ PHOTOS = SimpleNamespace(classes=list("abcde"), images=3000, native_side=400, ch
 @pytest.mark.parametrize(
     ("limits", "parent"),
     [
-        (Limits(30_000_000), SMALL),
-        (Limits(100_000_000), LARGE),
-        (Limits(250_000_000), LARGE),
-        (Limits(300_000_000), EFFICIENT),
-        (Limits(600_000_000, params=1_000_000), SMALL),
+        (Limits({"madds": 30e6}), SMALL),
+        (Limits({"madds": 100e6}), LARGE),
+        (Limits({"madds": 250e6}), LARGE),
+        (Limits({"madds": 300e6}), EFFICIENT),
+        (Limits({"madds": 600e6, "params": 1e6}), SMALL),
     ],
 )
 def test_the_parent_grows_with_the_budget(limits, parent):
@@ -29,9 +29,9 @@ def test_the_parent_grows_with_the_budget(limits, parent):
 def test_a_parent_that_is_far_too_slow_is_passed_over(milliseconds, parent):
     times = {SMALL.architecture.head: 2, LARGE.architecture.head: 5, EFFICIENT.architecture.head: 12}
     profile = SimpleNamespace(predict=lambda shape: times[shape.head])
-    assert default_parent(PHOTOS, Limits(latency=milliseconds, profile=profile)) == parent
+    assert default_parent(PHOTOS, Limits({"latency": milliseconds}, Target(profile))) == parent
 
 
 def test_the_uncut_parent_is_among_the_stock_networks():
-    plan = Carving(Settings()).plan(PHOTOS, Limits(300_000_000), gpu=False)
+    plan = method.plan(Settings(), PHOTOS, Limits({"madds": 300e6}), gpu=False)
     assert plan.stock == {LARGE.name: 224, SMALL.name: 224, EFFICIENT.name: 192}

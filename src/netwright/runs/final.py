@@ -1,0 +1,112 @@
+"""The final training, which is the same for every method: train, calibrate, export and record a network."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from netwright.architectures.documents import Architecture, digest, to_document
+from netwright.export.onnx import export_onnx
+from netwright.networks.build import Network
+from netwright.runs.job import Job, split_images
+from netwright.runs.state import Fact, Trained
+from netwright.runs.timing import latency
+from netwright.runs.validation import validation_answers, validation_logits
+from netwright.training.batches import Images, to_unit
+from netwright.training.calibration import fit_temperature, fold_temperature
+from netwright.training.checkpoint import holds_tensors, load_network, save_tensors
+from netwright.training.fit import Objective, accuracy, fit
+from netwright.training.recipe import Recipe
+
+# Of the last pass: how often a validation image is seen for each epoch, and its share of the learning rate.
+LAST_PASS_SHARE, LAST_PASS_RATE = 2 / 3, 0.7
+
+
+class Start(NamedTuple):
+    """A network about to be trained."""
+
+    model: Network
+    recipe: Recipe
+    objective: Objective | None = None
+
+
+def train_final(
+    job: Job, role: Fact[Trained], title: str, architecture: Architecture, start: Callable[[], Start]
+) -> Trained:
+    """Fill one of the run's roles. `start` is called only if that has not been done with `architecture`."""
+    name, run = f"{role}-{digest(architecture)}", job.run
+    record = run.get(role)
+    if not (record and record["name"] == name and holds_tensors(run.network_file(f"{name}.safetensors"))):
+        record = _train(job, name, title, start())
+        export_network(job, name)
+        run.put({role: record})
+    for checkpoint in run.network_file("").glob(f"{name}*.checkpoint"):
+        checkpoint.unlink()
+    return record
+
+
+def _train(job: Job, name: str, title: str, start: Start) -> Trained:
+    model, recipe, objective = start.model, start.recipe, start.objective or Objective()
+    architecture, data, file = model.architecture, job.dataset, job.run.network_file
+    train = partial(fit, model, resolution=architecture.resolution, objective=objective, team=job.team)
+    curve = train(
+        job.train,
+        recipe,
+        seed=job.seed("final"),
+        label=f"Training {title}",
+        validation=job.validation,
+        checkpoint=file(f"{name}.checkpoint"),
+    )
+    logits = validation_logits(model, data, job.plan.crop_fraction)
+    images = job.validation.to(torch.device("cpu"))
+    temperature = fit_temperature(logits, images.labels)
+    if job.plan.last_pass:
+        objective.trusts_labels = True
+        train(
+            _with_validation(job, recipe.epochs),
+            replace(recipe, epochs=1, learning_rate=LAST_PASS_RATE * recipe.learning_rate, grows=False),
+            seed=job.seed("last"),
+            label="Adding the validation images",
+            checkpoint=file(f"{name}-last.checkpoint"),
+        )
+    fold_temperature(model.classifier, temperature)
+    notes = {"classes": data.classes, "architecture": to_document(architecture)}
+    save_tensors(file(f"{name}.safetensors"), model.state_dict(), notes)
+    return Trained(
+        name=name,
+        title=title,
+        architecture=to_document(architecture),
+        curve=[asdict(epoch) for epoch in curve],
+        validation_accuracy=accuracy(logits, images),
+        validation=validation_answers(logits / temperature, data),
+        latency_ms=latency(job, architecture),
+    )
+
+
+def _with_validation(job: Job, epochs: int) -> Images:
+    """The validation images several times over, and as many training images, lest those be forgotten."""
+    data, generator = job.dataset, np.random.default_rng(job.seed("last"))
+    # Where validation images are many, the pass is held to half the work of the epochs.
+    share = min(LAST_PASS_SHARE, len(data.train) / len(data.validation) / 4)
+    new = data.validation.repeat(math.ceil(share * epochs))
+    rows = np.concatenate([new, np.resize(generator.permutation(data.train), len(new))])
+    return split_images(data, rows, job.plan, job.device)
+
+
+def export_network(job: Job, name: str) -> None:
+    """Write a trained network's ONNX file beside its weights."""
+    model = load_network(job.run.network_file(f"{name}.safetensors"))
+    export_onnx(
+        model,
+        job.run.network_file(f"{name}.onnx"),
+        size=model.architecture.resolution,
+        channels=job.dataset.channels,
+        classes=job.dataset.classes,
+        samples=to_unit(next(job.train.centred(model.architecture.resolution, 3))),
+        crop_fraction=job.plan.crop_fraction,
+        levels=job.dataset.listing.levels,
+    )

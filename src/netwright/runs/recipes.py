@@ -1,0 +1,46 @@
+"""How a run's images are augmented, and the recipe for fine-tuning on them."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+from torch import nn
+
+from netwright.data.mirroring import names_allow_mirroring, names_allow_turning
+from netwright.runs import state
+from netwright.runs.job import Job
+from netwright.runs.plan import BATCH_SIZE, TINY_SIDE, batch_size
+from netwright.training.batches import Augmentation
+from netwright.training.recipe import Recipe
+from netwright.training.symmetry import harmless_views
+
+Views = Collection[str]  # those of mirror, flip and turn that are known to be harmless
+UNTESTED: Views = ()
+
+
+def tested_views(job: Job, model: nn.Module, resolution: int) -> list[str]:
+    """The views that do no harm to `model`, which was trained with `UNTESTED`. The run stores them."""
+    classes, settings = job.dataset.classes, job.settings
+    names = ["mirror"] * names_allow_mirroring(classes) + ["flip", "turn"] * names_allow_turning(classes)
+    names = [name for name in names if settings.views([name]) != settings.views([])]  # left to the test
+    return job.run.once(
+        state.VIEWS, lambda: names and harmless_views(model, job.validation, resolution, names)
+    )
+
+
+def augmentation(job: Job, views: Views) -> Augmentation:
+    """Images are mirrored, flipped and turned as the user says, or else as `views` allows."""
+    shown: dict[str, Any] = job.settings.views(views)
+    if job.dataset.native_side <= TINY_SIDE:
+        return Augmentation(smallest_area=0.85, largest_area=1.1, stretch=0.15, overhang=0.04, **shown)
+    if job.plan.crop_fraction:
+        return Augmentation(**shown)
+    # Evidence may lie anywhere, so the scale varies by showing the image smaller, and not by cutting it.
+    return Augmentation(smallest_area=0.85, largest_area=1.6, stretch=0.3, **shown)
+
+
+def fine_tuning(job: Job, epochs: int, learning_rate: float, views: Views, *, grows: bool = True) -> Recipe:
+    """`learning_rate` is for the smallest batch, and grows with the root of a larger one."""
+    size = batch_size(len(job.train), job.device.type == "cuda")
+    rate = learning_rate * math.sqrt(size / BATCH_SIZE)
+    return Recipe(epochs, rate, batch_size=size, grows=grows, augmentation=augmentation(job, views))
