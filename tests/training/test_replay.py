@@ -83,10 +83,11 @@ def cuda(monkeypatch):
 
 def taught(student):
     objective = Distillation(
-        prepare_lessons(Teacher(partial(run_network, folded(build(MOBILE, seed=1))), 32), IMAGES, IMAGES),
+        prepare_lessons(
+            Teacher(partial(run_network, folded(build(MOBILE, seed=1))), 32), IMAGES, IMAGES, remembers=False
+        ),
         student,
     )
-    objective.remembered = None  # as on a GPU
     return objective
 
 

@@ -23,7 +23,7 @@ from netwright.runs.final import Start
 from netwright.runs.folder import PARENT_FILE
 from netwright.runs.job import Job, split_images, trained_rows
 from netwright.runs.recipes import UNTESTED, Views, fine_tuning, tested_views
-from netwright.training.adapt import freeze_early_stages, with_new_classifier
+from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import Images, to_unit
 from netwright.training.checkpoint import holds_tensors, load_tensors, save_tensors
 from netwright.training.distil import Distillation
@@ -59,7 +59,7 @@ class AdaptedParent:
         job, data = self.job, self.job.dataset
         images = split_images(data, trained_rows(data, job.plan), job.plan, job.device)
         teacher = Teacher(partial(run_network, self.model), self.resolution)
-        return prepare_lessons(teacher, images, self.calibration)
+        return prepare_lessons(teacher, images, self.calibration, remembers=not job.for_gpu)
 
 
 def adapt_parent(job: Job, source: str) -> AdaptedParent:
@@ -96,12 +96,11 @@ def _fine_tune(job: Job, source: str, resolution: int, calibration: Images, chec
     model = with_new_classifier(
         pretrained, len(job.dataset.classes), resolution, job.train, job.seed("probe")
     )
-    freeze_early_stages(model)
     rate = min(MOST_PARENT_RATE, 2 * parent.learning_rate)  # a short run takes longer strides
     fit(
         model,
         job.train,
-        fine_tuning(job, job.plan.parent_epochs, rate, UNTESTED),
+        fine_tuning(job, job.plan.parent_epochs, rate, UNTESTED, frozen_stages=3),
         resolution=resolution,
         seed=job.seed("parent"),
         label="Adapting the parent",

@@ -16,9 +16,10 @@ from netwright.networks.inference import run_network
 from netwright.networks.mobile import MobileNet, channels_last
 from netwright.networks.regression import refit
 from netwright.training.batches import Images, to_unit
-from netwright.training.distil import FEATURE_WEIGHT, feature_variance
+from netwright.training.distil import FEATURE_WEIGHT
 from netwright.training.fit import accuracy, mean_and_error
 from netwright.training.hardware import usable_type
+from netwright.training.teachers import feature_variance
 
 SCORE_NAME = "Negative loss, carved"
 LABEL_SHARE = 0.5  # the rest of the target is the parent's answer, which is less noisy than a label

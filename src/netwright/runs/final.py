@@ -68,7 +68,13 @@ def _train(job: Job, name: str, title: str, start: Start) -> Trained:
         objective.trusts_labels = True
         train(
             _with_validation(job, recipe.epochs),
-            replace(recipe, epochs=1, learning_rate=LAST_PASS_RATE * recipe.learning_rate, grows=False),
+            replace(
+                recipe,
+                epochs=1,
+                learning_rate=LAST_PASS_RATE * recipe.learning_rate,
+                grows=False,
+                frozen_from=0,
+            ),
             seed=job.seed("last"),
             label="Adding the validation images",
             checkpoint=file(f"{name}-last.checkpoint"),

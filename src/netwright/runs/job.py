@@ -36,6 +36,10 @@ class Job:
     def validation(self) -> Images:
         return split_images(self.dataset, self.dataset.validation, self.plan, self.device)
 
+    @property
+    def for_gpu(self) -> bool:
+        return self.device.type == "cuda" if self.plan.for_gpu is None else self.plan.for_gpu
+
     def seed(self, *step: int | str) -> int:
         return derive_seed(self.settings.seed, *step)
 

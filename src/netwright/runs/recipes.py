@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from torch import nn
@@ -39,8 +40,9 @@ def augmentation(job: Job, views: Views) -> Augmentation:
     return Augmentation(smallest_area=0.85, largest_area=1.6, stretch=0.3, **shown)
 
 
-def fine_tuning(job: Job, epochs: int, learning_rate: float, views: Views, *, grows: bool = True) -> Recipe:
+def fine_tuning(job: Job, epochs: int, learning_rate: float, views: Views, **changes: Any) -> Recipe:
     """`learning_rate` is for the smallest batch, and grows with the root of a larger one."""
-    size = batch_size(len(job.train), job.device.type == "cuda")
+    size = batch_size(len(job.train), job.for_gpu)
     rate = learning_rate * math.sqrt(size / BATCH_SIZE)
-    return Recipe(epochs, rate, batch_size=size, grows=grows, augmentation=augmentation(job, views))
+    recipe = Recipe(epochs, rate, batch_size=size, grows=True, augmentation=augmentation(job, views))
+    return replace(recipe, **changes)

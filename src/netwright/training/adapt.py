@@ -4,16 +4,15 @@ import math
 from dataclasses import replace
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from netwright.networks.inference import run_network
-from netwright.networks.mobile import ConvNorm, MobileNet, channels_last, folded
+from netwright.networks.mobile import MobileNet, channels_last, folded
 from netwright.networks.regression import refit
 from netwright.training.batches import Images, to_unit
 
 PROBE_IMAGES, PROBE_IMAGES_PER_CLASS, MOST_PROBE_IMAGES = 512, 10, 10_000
-FROZEN_STAGES = 3
 
 
 def probe(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
@@ -52,13 +51,3 @@ def with_new_classifier(
     model.classifier.weight.copy_(weight)
     model.classifier.bias.copy_(bias)
     return model
-
-
-def freeze_early_stages(model: MobileNet) -> None:
-    """They take over half of a training step, and edges and textures need little adapting."""
-    count = sum(map(len, model.architecture.stages[:FROZEN_STAGES]))
-    early = nn.ModuleList([model.stem, *model.block_list()[:count]])
-    for layer in early.modules():
-        if isinstance(layer, ConvNorm):
-            layer.fold()
-    early.requires_grad_(False)

@@ -182,5 +182,5 @@ class Images:
             holes = functional.pad(2 * draws[:, 5:7] - 1, (0, 1), value=augmentation.cutout)
             holes = holes.to(self.device, non_blocking=True)
         labels = self.labels[positions.to(self.device, non_blocking=True)]
-        rows = torch.from_numpy(self.rows[positions.numpy()])
+        rows = torch.from_numpy(self.rows[positions.numpy()]).to(self.device, non_blocking=True)
         return Batch(self._take(positions), labels, rows, crops, holes, resolution)

@@ -13,14 +13,9 @@ from netwright.networks.regression import refit
 from netwright.training.batches import Batch, to_unit
 from netwright.training.checkpoint import Part
 from netwright.training.fit import Objective
-from netwright.training.teachers import Lessons
+from netwright.training.teachers import Lessons, feature_variance
 
 TEACHER_SHARE, TEMPERATURE, FEATURE_WEIGHT = 0.5, 2.0, 3.0
-
-
-def feature_variance(features: Tensor) -> Tensor:
-    """The unit in which a student's error in its teacher's features is measured."""
-    return features.var(0).mean() + 1e-6
 
 
 class Distillation(Objective):

@@ -17,6 +17,7 @@ from netwright.seeds import derive_seed
 from netwright.training import replay
 from netwright.training.batches import Batch, Images, to_unit
 from netwright.training.checkpoint import Part, holds_tensors, load_checkpoint, save_checkpoint
+from netwright.training.freezing import frozen
 from netwright.training.hardware import has_bfloat16
 from netwright.training.recipe import Recipe, learning_rate_at, make_optimizer, resolution_at
 from netwright.training.team import ALONE, Team
@@ -119,14 +120,22 @@ class Trainer:
 
     def losses(self) -> Iterator[Tensor]:
         """Take the remaining steps, and give each one's loss."""
+        stages = self.recipe.frozen_stages
+        turn = max(self.first, round(self.recipe.frozen_from * self.steps)) if stages else self.steps
+        yield from self._take(range(self.first, turn))
+        if turn < self.steps:
+            with frozen(self.model, stages):
+                yield from self._take(range(turn, self.steps))
+
+    def _take(self, steps: range) -> Iterator[Tensor]:
         train, recipe, seed = self.train, self.recipe, self.seed
         trained = [each for group in self.optimizer.param_groups for each in group["params"]]
         differentiate: Callable[[Batch, float], Tensor] = self._differentiate
-        if not self.objective.samples and replay.repays(train.device, self.steps - self.first):
+        if not self.objective.samples and replay.repays(train.device, len(steps)):
             differentiate = replay.Replay(differentiate, trained)
-        for step in range(self.first, self.steps):
+        for step in steps:
             epoch, position = divmod(step, self.per_epoch)
-            if position == 0 or step == self.first:
+            if position == 0 or step == steps.start:
                 self.model.train()
                 order = train.epoch(derive_seed(seed, "order", epoch)).tensor_split(self.per_epoch)
             resolution = resolution_at(recipe, self.resolution, step, self.steps)

@@ -26,6 +26,8 @@ class Recipe:
     warmup: float = 0.1  # share of the steps
     clip: float | None = None  # largest norm of the gradient
     grows: bool = False  # whether early steps see smaller images
+    frozen_stages: int = 0  # of a MobileNet, which stop learning
+    frozen_from: float = 0.0  # share of the steps after which they do
     augmentation: Augmentation = field(default_factory=Augmentation)
 
 

@@ -11,7 +11,7 @@ from netwright.progress import say
 from netwright.training.batches import Batch
 
 FEWEST_STEPS = 30  # a guess at what repays the recording; benchmarks/gpu.py times both
-_INPUTS = ("pixels", "labels", "crops", "holes")
+_INPUTS = ("pixels", "labels", "rows", "crops", "holes")
 
 
 def repays(device: torch.device, steps: int) -> bool:

@@ -1,6 +1,6 @@
 """Teachers: anything that gives features and logits for images."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from netwright.progress import progress
-from netwright.training.batches import Batch, Images, to_unit
+from netwright.training.batches import Batch, Images, resize, to_unit
 
 MOST_REMEMBERED_BYTES = 1 << 29
 
@@ -16,6 +16,29 @@ MOST_REMEMBERED_BYTES = 1 << 29
 class Teacher(NamedTuple):
     answer: Callable[[Iterable[Tensor]], tuple[Tensor, Tensor]]  # batches in 0..1 → all features, all logits
     resolution: int  # at which it wants its images
+
+
+def feature_variance(features: Tensor) -> Tensor:
+    """The unit in which a student's error in its teacher's features is measured."""
+    return features.var(0).mean() + 1e-6
+
+
+def ensemble(teachers: Sequence[Teacher], sample: Images) -> Teacher:
+    """One teacher with the mean of their logits and all their features, each teacher's on the same scale."""
+    shown = (each.answer(map(to_unit, sample.centred(each.resolution)))[0] for each in teachers)
+    scales = [feature_variance(features).rsqrt() for features in shown]
+
+    def answer_one(images: Tensor) -> tuple[Tensor, Tensor]:
+        features, logits = zip(
+            *(each.answer([resize(images, each.resolution)]) for each in teachers), strict=True
+        )
+        return torch.cat(list(map(torch.mul, features, scales)), 1), torch.stack(logits).mean(0)
+
+    def answer(batches: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+        features, logits = zip(*map(answer_one, batches), strict=True)
+        return torch.cat(features), torch.cat(logits)
+
+    return Teacher(answer, max(each.resolution for each in teachers))
 
 
 @dataclass(frozen=True)
@@ -35,10 +58,10 @@ class Lessons:
         return features[places], logits[places]
 
 
-def prepare_lessons(teacher: Teacher, train: Images, sample: Images) -> Lessons:
-    """On a CPU the teacher answers once for each image, which serves all its students and their epochs.
+def prepare_lessons(teacher: Teacher, train: Images, sample: Images, remembers: bool = True) -> Lessons:
+    """If it `remembers`, the teacher answers once for each image, and not for each random crop.
 
-    The rows of `train` are in rising order.
+    That teaches about as well in half the time. The rows of `train` are in rising order.
     """
 
     def counted() -> Iterator[Tensor]:
@@ -49,6 +72,8 @@ def prepare_lessons(teacher: Teacher, train: Images, sample: Images) -> Lessons:
 
     features, logits = teacher.answer(map(to_unit, sample.centred(teacher.resolution)))
     size = len(train) * (features[0].nbytes + logits[0].nbytes)
-    if train.device.type != "cpu" or size >= MOST_REMEMBERED_BYTES:
+    if not remembers or size >= MOST_REMEMBERED_BYTES:
         return Lessons(teacher, sample, features, None)
-    return Lessons(teacher, sample, features, (torch.from_numpy(train.rows), *teacher.answer(counted())))
+    return Lessons(
+        teacher, sample, features, (torch.from_numpy(train.rows).to(train.device), *teacher.answer(counted()))
+    )
