@@ -9,6 +9,7 @@ from netwright.errors import NetwrightError
 
 _COUNT_UNITS = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "b": 1e9}
 _MILLISECOND_UNITS = {"": 1.0, "ms": 1.0, "us": 1e-3, "µs": 1e-3, "s": 1e3}
+_SECOND_UNITS = {"s": 1.0, "sec": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
 # A comma or an underscore only ever groups thousands: "1,5M" is refused rather than guessed.
 _QUANTITY = re.compile(r"((?:\d{1,3}(?:[,_]\d{3})+|\d*\.?\d+)(?:e[+-]?\d{1,2})?)\s*(\D*)")
 
@@ -26,6 +27,12 @@ def parse_count(value: str | float) -> int:
 
 def parse_milliseconds(value: str | float) -> float:
     return _parse(value, _MILLISECOND_UNITS, 1e-6, "3ms or 500us")
+
+
+def parse_seconds(value: str | float) -> float:
+    """A number from Python is seconds. Text needs its unit, since "10" may as well mean minutes."""
+    units = _SECOND_UNITS | ({} if isinstance(value, str) else {"": 1.0})
+    return _parse(value, units, 1e-3, "90s, 10m or 1.5h")
 
 
 def format_count(count: float) -> str:

@@ -7,10 +7,11 @@ from netwright.architectures.limits import Limits
 from netwright.architectures.mobile import MobileArchitecture
 from netwright.architectures.parents import EFFICIENT, LARGE, SMALL, Parent
 from netwright.carving.space import CarvedSpace
-from netwright.data.dataset import Survey
+from netwright.data.dataset import Dataset, Survey
 from netwright.runs.plan import LARGEST_RESOLUTION, RESOLUTION_STEP, SMALLEST_RESOLUTION, largest_resolution
 
 LEAST_PARENT_SHARE = 0.8  # of the budget that a parent must be able to use
+OTHER_BUDGETS = (0.25, 0.5, 1, 2)  # multiples of the limits, for which the report gives estimates
 OVERSHOOT = 1.45  # what the uncut parent costs, as a multiple of the budget, at the best resolution
 
 
@@ -28,7 +29,7 @@ def default_parent(data: Survey, limits: Limits) -> Parent:
     return LARGE if large > LEAST_PARENT_SHARE or efficient > OVERSHOOT else EFFICIENT
 
 
-def carving_resolutions(data: Survey, parent: MobileArchitecture, limits: Limits) -> list[int]:
+def carving_resolutions(data: Survey | Dataset, parent: MobileArchitecture, limits: Limits) -> list[int]:
     """Up to three, at which the whole parent would cost most nearly `OVERSHOOT` times the budget."""
 
     def distance(resolution: int) -> float:
@@ -47,6 +48,20 @@ def carving_resolutions(data: Survey, parent: MobileArchitecture, limits: Limits
 def parent_resolution(data: Survey, resolution: int) -> int:
     """A teacher that sees more than its student is a better one."""
     return max(resolution, min(largest_resolution(data), 32 * math.ceil(1.2 * resolution / 32)))
+
+
+def at_other_budgets(
+    data: Dataset, parent: MobileArchitecture, limits: Limits
+) -> dict[float, dict[str, int]]:
+    """The evenly thinned parent at multiples of the limits, as far as it can be made that small or large."""
+    found: dict[float, dict[str, int]] = {}
+    for multiple in OTHER_BUDGETS:
+        scaled = replace(limits, amounts={name: multiple * each for name, each in limits.amounts.items()})
+        if resolutions := carving_resolutions(data, parent, scaled):
+            space = CarvedSpace(parent, (resolutions[(len(resolutions) - 1) // 2],))
+            if (candidate := evenly_thinned(space, scaled)[0]) not in found.values():
+                found[multiple] = candidate
+    return found
 
 
 def evenly_thinned(space: CarvedSpace, limits: Limits) -> list[dict[str, int]]:

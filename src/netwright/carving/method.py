@@ -8,7 +8,13 @@ import torch
 
 from netwright.architectures.limits import Limits
 from netwright.architectures.parents import PARENTS
-from netwright.carving.defaults import carving_resolutions, default_parent, evenly_thinned, parent_resolution
+from netwright.carving.defaults import (
+    at_other_budgets,
+    carving_resolutions,
+    default_parent,
+    evenly_thinned,
+    parent_resolution,
+)
 from netwright.carving.parent import AdaptedParent, adapt_parent
 from netwright.carving.reuse import earlier_trials
 from netwright.carving.score import SCORE_NAME, CarvedScore
@@ -18,11 +24,12 @@ from netwright.errors import NetwrightError
 from netwright.networks.checkpoints import is_local
 from netwright.networks.ofa import NO_WEIGHTS, WIDTHS
 from netwright.networks.weights import identify, load_pretrained
+from netwright.runs.continuing import earlier_candidates
 from netwright.runs.job import Job
 from netwright.runs.plan import SMALLEST_RESOLUTION, Plan, decoded_side, final_epochs, parent_epochs
-from netwright.runs.searching import MakeScorer, Problem, scoring_type, search, train_found
+from netwright.runs.searching import MakeScorer, Problem, scoring_type, search
 from netwright.runs.settings import Settings
-from netwright.stock.method import obtainable, stock_resolutions, train_stock
+from netwright.stock.method import choose_stock, obtainable, stock_resolutions, train_beside
 from netwright.studies.methods import make_strategy
 from netwright.training.batches import Images
 
@@ -64,21 +71,38 @@ def plan(settings: Settings, data: Survey, limits: Limits, gpu: bool) -> Plan:
 
 def run(job: Job) -> None:
     settings, name = job.settings, job.plan.details["parent"]
-    source = settings.weights or name
-    space, parent = carved_space(job), adapt_parent(job, source)
+    source, space = settings.weights or name, carved_space(job)
+    guesses, evaluations = _opening(job, space)
+    parent = adapt_parent(job, source)
     problem = Problem(
         space,
         SCORE_NAME,
         lambda: scorer(job, space, parent, scoring_type(job, lambda: parent.model, scoring_images(job))),
         settings.method,
-        settings.evaluations or EVALUATIONS,
+        settings.evaluations or evaluations,
         settings.options,
         least_share=LEAST_SHARE,
-        first_guesses=evenly_thinned(space, job.limits),
+        first_guesses=guesses,
+        others=at_other_budgets(job.dataset, space.parent, job.limits),
         earlier=earlier_trials(job, space),
     )
-    train_found(job, search(job, problem), parent.start)
-    train_stock(job, {name: source}, parent.views)
+    found = search(job, problem)
+    train_beside(job, found.entrants(parent.start), choose_stock(job, {name: source}, parent.views))
+
+
+def _opening(job: Job, space: CarvedSpace) -> tuple[list[dict[str, int]], int]:
+    """The first candidates, and the number of evaluations."""
+    earlier = earlier_candidates(job)
+    usable = [
+        each
+        for each in earlier
+        if each.keys() == space.genes.keys()
+        and all(each[gene] in choices for gene, choices in space.genes.items())
+        and job.limits.admit(space.decode(each))
+    ]
+    if usable and usable[0] == earlier[0] and job.limits.share_used(space.decode(usable[0])) >= LEAST_SHARE:
+        return usable[:1], 1  # its trained weights are worth more than a slightly better shape
+    return [*usable, *evenly_thinned(space, job.limits)], job.plan.details.get("evaluations", EVALUATIONS)
 
 
 def carved_space(job: Job) -> CarvedSpace:

@@ -1,6 +1,8 @@
 """The pretrained parent, fine-tuned on the user's images: what candidates are carved from and taught by."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from netwright.networks.unfold import unfolded
 from netwright.networks.weights import identify, load_pretrained
 from netwright.progress import say
 from netwright.runs import state
+from netwright.runs.continuing import EARLIER, EPOCH_SHARE, earlier_network, shortened
 from netwright.runs.final import Start
 from netwright.runs.folder import PARENT_FILE
 from netwright.runs.job import Job, split_images, trained_rows
@@ -46,6 +49,8 @@ class AdaptedParent:
 
     def start(self, architecture: MobileArchitecture) -> Start:
         """`architecture` carved from the parent, and set to be trained with the parent as its teacher."""
+        if trained := earlier_network(self.job, state.SEARCHED, architecture):
+            return shortened(self.job, self.teach(trained))
         carver = Carver(self.model, self.calibration, logits(self.model, self.calibration))
         images = some_images(self.calibration, architecture.resolution)
         return self.teach(unfolded(carver.carve(architecture).model, images))
@@ -70,7 +75,7 @@ def adapt_parent(job: Job, source: str) -> AdaptedParent:
     calibration = job.train.sample(min(count, MOST_CALIBRATION), job.seed("calibration"))
     if not holds_tensors(path):
         run.put({state.PARENT: None})
-    if run.get(state.PARENT) is None and job.settings.reuse:
+    if run.get(state.PARENT) is None and job.settings.reuse and not job.plan.continues:
         if earlier := with_suitable_parent(job, identify(source), resolution):
             write_bytes(path, earlier.network_file(PARENT_FILE).read_bytes())
             run.put({state.PARENT: earlier[state.PARENT], state.VIEWS: earlier.get(state.VIEWS)})
@@ -91,8 +96,21 @@ def some_images(images: Images, resolution: int) -> torch.Tensor:
     return to_unit(next(images.centred(resolution, STATISTICS_PIXELS // resolution**2 + 2)))
 
 
+def _shapes(tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Size]:
+    return {name: each.shape for name, each in tensors.items()}
+
+
 def _fine_tune(job: Job, source: str, resolution: int, calibration: Images, checkpoint: Path) -> state.Parent:
-    parent, pretrained = load_pretrained(source)
+    (parent, pretrained), epochs = load_pretrained(source), job.plan.parent_epochs
+    if holds_tensors(path := job.run.network_file(EARLIER + PARENT_FILE)):
+        tensors = load_tensors(path)[0]
+        earlier = folded(MobileNet(replace(parent.architecture, classes=len(tensors["classifier.bias"]))))
+        if _shapes(earlier.state_dict()) == _shapes(tensors):  # another budget may need another parent
+            earlier.load_state_dict(tensors)
+            pretrained, epochs = (
+                unfolded(earlier, some_images(calibration, resolution)),
+                math.ceil(EPOCH_SHARE * epochs),
+            )
     model = with_new_classifier(
         pretrained, len(job.dataset.classes), resolution, job.train, job.seed("probe")
     )
@@ -100,7 +118,7 @@ def _fine_tune(job: Job, source: str, resolution: int, calibration: Images, chec
     fit(
         model,
         job.train,
-        fine_tuning(job, job.plan.parent_epochs, rate, UNTESTED, frozen_stages=3),
+        fine_tuning(job, epochs, rate, UNTESTED, frozen_stages=3),
         resolution=resolution,
         seed=job.seed("parent"),
         label="Adapting the parent",

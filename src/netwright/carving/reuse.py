@@ -13,8 +13,7 @@ from netwright.studies.store import read_trials
 from netwright.training.checkpoint import holds_tensors
 
 
-def require_reusable(settings: Settings, fingerprint: str) -> None:
-    """Another split would put images that the parent was trained on among this run's test images."""
+def require_reusable(settings: Settings) -> None:
     if settings.reuse is None:
         return
     earlier = Run.existing(settings.reuse)
@@ -22,8 +21,6 @@ def require_reusable(settings: Settings, fingerprint: str) -> None:
         raise NetwrightError(
             f"{earlier.folder} has no adapted parent: give --reuse a run that has begun its search."
         )
-    if earlier.get(state.FINGERPRINT) != fingerprint:
-        raise NetwrightError(f"{earlier.folder} was run on other data: leave --reuse out.")
     for name in ("seed", "weights", "mirror", "turn"):
         if (stored := earlier[state.SETTINGS].get(name)) != settings.identity()[name]:
             raise NetwrightError(
@@ -33,7 +30,7 @@ def require_reusable(settings: Settings, fingerprint: str) -> None:
 
 def comparable_run(job: Job) -> Run | None:
     """The run to reuse, if it split, framed and weighed the images as this one does."""
-    if job.settings.reuse is None:
+    if job.settings.reuse is None or job.plan.continues:
         return None
     earlier = Run.existing(job.settings.reuse)
     same_splits = (earlier.get(state.DIVISION) or {}).get("splits") == job.dataset.division.splits.tolist()

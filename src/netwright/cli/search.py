@@ -92,6 +92,7 @@ ImageFolder = Annotated[
 Seed = Annotated[int, Option(help="Decides the splits, the search and the training.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.", rich_help_panel=MACHINES)]
 Int8 = Annotated[bool, Option("--int8", help="Also write and measure model.int8.onnx.")]
+Tflite = Annotated[bool, Option("--tflite", help="Also write and measure model.tflite, wholly in int8.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 
 
@@ -121,6 +122,14 @@ def search(
         Path | None,
         Option(metavar="FILE", help="Another device's, from `netwright profile`.", rich_help_panel=BUDGET),
     ] = None,
+    time: Annotated[
+        str | None,
+        Option(
+            metavar="DURATION",
+            help="For the whole job, such as 10m. More buys accuracy.",
+            rich_help_panel=SEARCH,
+        ),
+    ] = None,
     method: Annotated[str, Option(help=", ".join(METHODS) + ".", rich_help_panel=SEARCH)] = Settings.method,
     evaluations: Annotated[
         int | None, Option(help="Candidates to score. More extend a finished run.", rich_help_panel=SEARCH)
@@ -137,7 +146,11 @@ def search(
     ] = False,
     reuse: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Start from that run's parent and evaluations.", rich_help_panel=SEARCH),
+        Option(
+            metavar="DIR",
+            help="Start from that run, with another budget or with added images.",
+            rich_help_panel=SEARCH,
+        ),
     ] = None,
     weights: Weights = None,
     epochs: Epochs = None,
@@ -157,6 +170,7 @@ def search(
         str | None, Option(metavar="local|ADDRESS", help="Run the workers on Ray.", rich_help_panel=MACHINES)
     ] = None,
     int8: Int8 = False,
+    tflite: Tflite = False,
     as_json: AsJson = False,
     **limits: list[str] | None,
 ) -> None:
@@ -189,6 +203,7 @@ def train(
     seed: Seed = Settings.seed,
     device: Device = Settings.device,
     int8: Int8 = False,
+    tflite: Tflite = False,
     as_json: AsJson = False,
 ) -> None:
     """Train and export a given architecture on DATA."""

@@ -33,6 +33,7 @@ class Predictions:
     probabilities: np.ndarray
     leaders: np.ndarray  # the indices of its five likeliest labels, if there are more than five
     watched: np.ndarray  # its probabilities of the labels that were asked for
+    log_losses: np.ndarray  # minus the logarithm of the probability of its own label
 
     def top5_accuracy(self, labels: np.ndarray) -> float | None:
         """None where there are so few classes that it would always be 1."""
@@ -99,6 +100,9 @@ class Classifier:
         classes, probabilities = np.empty(len(indices), np.int64), np.empty(len(indices), np.float32)
         leaders = np.empty((len(indices), LEADERS if len(self.labels) > LEADERS else 0), np.int64)
         columns = np.empty((len(indices), len(watched)), np.float32)
+        numbers = {name: number for number, name in enumerate(self.labels)}
+        own = np.array([numbers.get(name, 0) for name in dataset.classes])[dataset.labels[indices]]
+        losses = np.empty(len(indices), np.float32)
         for start in range(0, len(indices), CHUNK):
             rows = slice(start, start + CHUNK)
             chunk = self._logits(dataset.prepared(indices[rows], self.size, self.crop_fraction))
@@ -106,8 +110,9 @@ class Classifier:
             classes[rows], probabilities[rows] = chunk.argmax(axis=1), shares.max(axis=1)
             columns[rows] = shares[:, list(watched)]
             leaders[rows] = np.argsort(-chunk, axis=1, kind="stable")[:, : leaders.shape[1]]
+            losses[rows] = -np.log(shares[np.arange(len(chunk)), own[rows]].clip(min=1e-9))
             advance(len(chunk))
-        return Predictions(classes, probabilities, leaders, columns)
+        return Predictions(classes, probabilities, leaders, columns, losses)
 
     def classify_files(self, files: Sequence[File]) -> Iterator[Prediction | UnreadableImageError]:
         """One outcome for each file, in order. A damaged file does not stop the others."""

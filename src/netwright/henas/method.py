@@ -34,9 +34,9 @@ from netwright.runs import plan as defaults
 from netwright.runs.job import Job
 from netwright.runs.plan import Plan
 from netwright.runs.recipes import augmentation
-from netwright.runs.searching import MakeScorer, Problem, scoring_type, search, train_found
+from netwright.runs.searching import MakeScorer, Problem, scoring_type, search
 from netwright.runs.settings import Settings
-from netwright.stock.method import obtainable, stock_resolutions, train_stock
+from netwright.stock.method import choose_stock, obtainable, stock_resolutions, train_beside
 from netwright.studies.published_henas import PaperHenas
 
 
@@ -90,9 +90,10 @@ def run(job: Job) -> None:
     problem = Problem(
         supernet.subnets, name, scorer, "henas-paper", evaluations, details["schedule"], scheduled
     )
-    train_found(job, search(job, problem), supernet.start)
+    found, stock = search(job, problem), None
     if details["start"] != FROM_SCRATCH:
-        train_stock(job, _stock_sources(job.settings, details["start"]), supernet.views)
+        stock = choose_stock(job, _stock_sources(job.settings, details["start"]), supernet.views)
+    train_beside(job, found.entrants(supernet.start), stock)
 
 
 def _stock_sources(settings: Settings, start: str) -> dict[str, str]:

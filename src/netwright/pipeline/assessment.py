@@ -88,6 +88,9 @@ def assess(job: Job) -> dict[str, Any]:
         "groups": answers.groups.tolist(),
         "familiar": np.flatnonzero(familiar).tolist(),
         "predictions": {role: each.predictions.tolist() for role, each in test.items()},
+        "log_losses": {
+            role: each.log_losses.astype(float).round(5).tolist() for role, each in tested.items()
+        },
         "mistakes": _mistakes(job, tested[shipped]),
         "shown_groups": _shown_groups(job),
         "alarms": _alarms(job, validated[shipped]["watched"], tested[shipped]),

@@ -1,7 +1,7 @@
 """The way through a run: check everything, open or resume the folder, run the method, publish."""
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -21,12 +21,12 @@ from netwright.pipeline.methods import Stages, method_of
 from netwright.pipeline.publish import outputs_are_sound, publish, restore_networks
 from netwright.pipeline.reporting import current_outcome
 from netwright.pipeline.result import Result
-from netwright.progress import say
+from netwright.progress import ending_at, say
 from netwright.runs import state
 from netwright.runs.folder import NETWORKS, Run
 from netwright.runs.job import Job
 from netwright.runs.settings import Settings, require_same
-from netwright.training.hardware import choose_device, keep_freed_memory
+from netwright.training.hardware import choose_device, freed_memory_kept
 from netwright.training.team import join_team, own_device
 
 
@@ -47,7 +47,7 @@ def _about_run(job: Job, name: str) -> dict[str, Any]:
         "latency": latency + ", as its profile predicts" * bool(settings.latency_profile),
         "settings": {
             "Seed": str(settings.seed),
-            "Epochs": str(job.plan.epochs),
+            "Epochs": str(job.run.get(state.TIMED_EPOCHS) or job.plan.epochs),
             "Device": torch.cuda.get_device_name(job.device) if job.device.type == "cuda" else cpu_name(),
             "Versions": ", ".join(f"{each} {version(each)}" for each in ("netwright", "torch")),
         },
@@ -73,7 +73,8 @@ def _is_finished(run: Run, settings: Settings) -> bool:
     return outputs_are_sound(run, outcome)
 
 
-def execute(source: object, data: Survey, run: Run, settings: Settings) -> Result:
+@freed_memory_kept()
+def execute(source: object, data: Survey, run: Run, settings: Settings, deadline: float | None) -> Result:
     """Nothing is written to the run's folder until all that can be checked has been."""
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__
     device, method = own_device(choose_device(settings.device)), method_of(settings).stages()
@@ -82,15 +83,17 @@ def execute(source: object, data: Survey, run: Run, settings: Settings) -> Resul
     if resumed := run.begun():
         plan, dataset = reopen(data, run)
     else:
-        keep_freed_memory()
+        require_reusable(settings)
+        gpu = device.type == "cuda"
         plan, dataset = open_afresh(
-            data, method.plan(settings, data, limits, device.type == "cuda"), settings
+            data, replace(method.plan(settings, data, limits, gpu), for_gpu=gpu), settings
         )
-        require_reusable(settings, dataset.fingerprint)
     with run.locked():
-        if not resumed and run.begun():  # another process began it meanwhile
+        if not resumed and (resumed := run.begun()):  # another process began it meanwhile
             plan, dataset = reopen(data, run)
-        job = Job(run, settings, plan, limits, dataset, device, join_team(device))
+        job = Job(
+            run, settings, plan, limits, dataset, device, join_team(device), None if resumed else deadline
+        )
         if not run.begun():
             run.put(
                 {
@@ -99,7 +102,7 @@ def execute(source: object, data: Survey, run: Run, settings: Settings) -> Resul
                     state.PLAN: asdict(plan),
                     state.PROFILE: profile and asdict(profile),
                     state.ABOUT: _about_run(job, name),
-                    **division_facts(dataset, plan),
+                    **division_facts(dataset, plan, settings.reuse),
                 }
             )
         require_same(run[state.SETTINGS], settings.identity(), run.folder)
@@ -109,7 +112,8 @@ def execute(source: object, data: Survey, run: Run, settings: Settings) -> Resul
             say(dataset.describe())
             if resumed:
                 say(f"Resuming the run in {run.folder}.")
-            _carry_out(job, method, name)
+            with ending_at(job.deadline):
+                _carry_out(job, method, name)
         result = Result(run.folder)
     job.team.send(dict(result))
     return result
@@ -117,7 +121,6 @@ def execute(source: object, data: Survey, run: Run, settings: Settings) -> Resul
 
 def _carry_out(job: Job, method: Stages, name: str) -> None:
     run = job.run
-    keep_freed_memory()
     job.team.send(Briefing(job.plan, job.dataset.division, job.dataset.fingerprint))
     (run.folder / NETWORKS).mkdir(exist_ok=True)
     with torch.random.fork_rng([job.device] if job.device.type == "cuda" else []), torch.enable_grad():

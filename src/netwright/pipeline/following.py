@@ -11,7 +11,7 @@ from netwright.runs.job import planned_dataset, split_images
 from netwright.runs.plan import Plan
 from netwright.runs.settings import Settings
 from netwright.training.fit import Trainer
-from netwright.training.hardware import choose_device, keep_freed_memory
+from netwright.training.hardware import choose_device, freed_memory_kept
 from netwright.training.team import join_team, own_device
 
 
@@ -24,10 +24,10 @@ class Briefing:
     fingerprint: str
 
 
+@freed_memory_kept()
 def follow(source: Source, settings: Settings) -> dict[str, Any]:
     device = own_device(choose_device(settings.device))
     team = join_team(device)
-    keep_freed_memory()
     if not isinstance(briefing := team.receive(device), Briefing):
         return briefing  # the run was finished before
 

@@ -16,7 +16,7 @@ from netwright.progress import say
 from netwright.renas.method import from_scratch, wiring_plan
 from netwright.runs import plan as defaults
 from netwright.runs import state
-from netwright.runs.final import Start, train_final
+from netwright.runs.final import Entrant, Start, train_final
 from netwright.runs.job import Job
 from netwright.runs.plan import Plan
 from netwright.runs.recipes import UNTESTED
@@ -46,7 +46,7 @@ def run(job: Job) -> None:
             return adapt_parent(job, job.settings.weights or details["parent"]).start(shape)
         return from_scratch(job, shape, UNTESTED)
 
-    train_final(job, state.SEARCHED, "the given network", shape, start)
+    train_final(job, Entrant(state.SEARCHED, "the given network", shape, start))
 
 
 def _shaped(settings: Settings, data: Survey | Dataset) -> Architecture:

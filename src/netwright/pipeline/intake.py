@@ -16,6 +16,7 @@ from netwright.pipeline import format1
 from netwright.pipeline.preview import centre_is_clearly_better, pretrained_embedder
 from netwright.progress import say
 from netwright.runs import state
+from netwright.runs.continuing import with_earlier_splits
 from netwright.runs.folder import Run
 from netwright.runs.job import planned_dataset, trained_rows
 from netwright.runs.plan import Plan, centre_fraction, decoded_side
@@ -28,8 +29,13 @@ def open_afresh(data: Survey, plan: Plan, settings: Settings) -> tuple[Plan, Dat
     """The method's plan, completed by the framing and the objective, and the images."""
     embedder = pretrained_embedder(data, settings.weights) if plan.pretrained else None
     divided, fraction = open_divided(data, seed=settings.seed, embedder=embedder), centre_fraction(data)
-    is_centred = settings.crop == "centre"
-    if settings.crop is None and embedder and fraction * data.native_side < MOST_KEPT * data.long_side:
+    is_centred, earlier = settings.crop == "centre", settings.reuse and Run.existing(settings.reuse)
+    if earlier and (
+        earlier[state.FINGERPRINT] != divided.fingerprint or earlier[state.PLAN].get("continues")
+    ):
+        plan, divided = replace(plan, continues=True), with_earlier_splits(divided, earlier)
+        is_centred = is_centred or (settings.crop is None and bool(earlier[state.PLAN]["crop_fraction"]))
+    elif settings.crop is None and embedder and fraction * data.native_side < MOST_KEPT * data.long_side:
         is_centred = centre_is_clearly_better(divided, embedder, fraction, settings.seed)
         if is_centred:
             say("The validation images clearly favour the centre of each image; --crop whole overrides that.")
@@ -56,13 +62,16 @@ def reopen(data: Survey, run: Run) -> tuple[Plan, Dataset]:
     return plan, planned_dataset(data, plan, division)
 
 
-def division_facts(data: Dataset, plan: Plan) -> dict[state.Fact[Any], Any]:
+def division_facts(data: Dataset, plan: Plan, reuse: Path | None = None) -> dict[state.Fact[Any], Any]:
     """The splits are stored, because features differ in their last digits from one machine to the next."""
+    earlier = Run(reuse)[state.TRAINED_ON] if reuse and plan.continues else []
+    held_out = {"validation": data.validation, "test": data.test}
     return {
+        state.HELD_OUT: {name: np.unique(data.digests[rows]).tolist() for name, rows in held_out.items()},
         state.FINGERPRINT: data.fingerprint,
         state.KNOWN_GROUPS: _groups_digest(data),
         state.DIVISION: data.division.document(),
-        state.TRAINED_ON: np.unique(data.digests[trained_rows(data, plan)]).tolist(),
+        state.TRAINED_ON: sorted({*earlier, *data.digests[trained_rows(data, plan)].ravel().tolist()}),
     }
 
 

@@ -37,7 +37,7 @@ class Method:
 _CARVING = Method("netwright.carving.method", carves=True)
 METHODS = {
     "henas": _CARVING,
-    "henas-paper": Method("netwright.henas.method"),
+    "henas-paper": Method("netwright.henas.method", refuses=("time",)),
     "renas": Method(
         "netwright.renas.method",
         refuses=(
@@ -49,6 +49,7 @@ METHODS = {
             "workers",
             "ray",
             "reuse",
+            "time",
         ),
     ),
     "evolution": _CARVING,

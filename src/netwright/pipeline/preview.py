@@ -15,11 +15,10 @@ from netwright.networks.mobile import channels_last, folded
 from netwright.networks.weights import load_pretrained
 from netwright.training.adapt import probe
 from netwright.training.batches import Images, resize, to_unit
-from netwright.training.fit import log_losses, mean_and_error
+from netwright.training.calibration import calibrated_losses
+from netwright.training.fit import mean_and_error
 
 PROBE_IMAGES, JUDGING_IMAGES = 1024, 768
-
-SCALES = [2 ** (step / 4) for step in range(-4, 13)]
 LEAST_GAIN = 0.02  # in log loss
 DOUBT = 2.0  # standard errors by which the centre must be ahead, and no class may be behind
 
@@ -59,11 +58,9 @@ def centre_is_clearly_better(data: Divided, embedder: Embedder, crop_fraction: f
         return torch.from_numpy(np.concatenate(list(map(embedder.embed, parts))))
 
     def losses(framing: float | None) -> torch.Tensor:
-        """At the temperature that suits them best."""
         weight, bias = probe(features(train, framing), train.labels, classes)
         logits = features(validation, framing) @ weight.T + bias
-        scaled = (log_losses(scale * logits, validation) for scale in SCALES)
-        return min(scaled, key=lambda each: float(validation.weights @ each))
+        return calibrated_losses(logits, validation)
 
     gains, labels = losses(None) - losses(crop_fraction), validation.labels
     gain, error = mean_and_error(gains, validation.weights)

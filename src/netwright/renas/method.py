@@ -12,7 +12,7 @@ from netwright.renas.plan import WiringPlan, plan_wiring
 from netwright.renas.recipe import retraining_recipe
 from netwright.renas.search import search_wiring
 from netwright.runs import state
-from netwright.runs.final import Start, train_final
+from netwright.runs.final import Entrant, Start, train_final
 from netwright.runs.job import Job
 from netwright.runs.plan import Plan, decoded_side
 from netwright.runs.recipes import UNTESTED, Views, augmentation, tested_views
@@ -52,12 +52,16 @@ def run(job: Job) -> None:
     wiring = replace(WiringPlan.from_document(job.plan.details), classes=len(job.dataset.classes))
     winner, views = _search(job, wiring)
     train_final(
-        job, state.SEARCHED, "the searched network", winner, partial(from_scratch, job, winner, views)
+        job,
+        Entrant(state.SEARCHED, "the searched network", winner, partial(from_scratch, job, winner, views)),
     )
     if job.settings.control:
         lucky = random_architecture(wiring, job.seed("control"))
         train_final(
-            job, state.CONTROL, "a randomly wired network", lucky, partial(from_scratch, job, lucky, views)
+            job,
+            Entrant(
+                state.CONTROL, "a randomly wired network", lucky, partial(from_scratch, job, lucky, views)
+            ),
         )
 
 

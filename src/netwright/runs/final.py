@@ -1,6 +1,7 @@
 """The final training, which is the same for every method: train, calibrate, export and record a network."""
 
 import math
+import threading
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
@@ -12,6 +13,7 @@ import torch
 from netwright.architectures.documents import Architecture, digest, to_document
 from netwright.export.onnx import export_onnx
 from netwright.networks.build import Network
+from netwright.runs.folder import BEFORE_LAST_PASS
 from netwright.runs.job import Job, split_images
 from netwright.runs.state import Fact, Trained
 from netwright.runs.timing import latency
@@ -24,6 +26,7 @@ from netwright.training.recipe import Recipe
 
 # Of the last pass: how often a validation image is seen for each epoch, and its share of the learning rate.
 LAST_PASS_SHARE, LAST_PASS_RATE = 2 / 3, 0.7
+_EXPORTING = threading.Lock()  # torch's exporter keeps its state in globals
 
 
 class Start(NamedTuple):
@@ -34,10 +37,17 @@ class Start(NamedTuple):
     objective: Objective | None = None
 
 
-def train_final(
-    job: Job, role: Fact[Trained], title: str, architecture: Architecture, start: Callable[[], Start]
-) -> Trained:
-    """Fill one of the run's roles. `start` is called only if that has not been done with `architecture`."""
+class Entrant(NamedTuple):
+    """A network that is to fill one of the run's roles."""
+
+    role: Fact[Trained]
+    title: str
+    architecture: Architecture
+    start: Callable[[], Start]  # called only if the role is not yet filled with this architecture
+
+
+def train_final(job: Job, entrant: Entrant) -> Trained:
+    role, title, architecture, start = entrant
     name, run = f"{role}-{digest(architecture)}", job.run
     record = run.get(role)
     if not (record and record["name"] == name and holds_tensors(run.network_file(f"{name}.safetensors"))):
@@ -64,7 +74,9 @@ def _train(job: Job, name: str, title: str, start: Start) -> Trained:
     logits = validation_logits(model, data, job.plan.crop_fraction)
     images = job.validation.to(torch.device("cpu"))
     temperature = fit_temperature(logits, images.labels)
+    notes = {"classes": data.classes, "architecture": to_document(architecture)}
     if job.plan.last_pass:
+        save_tensors(file(name + BEFORE_LAST_PASS), model.state_dict(), notes)
         objective.trusts_labels = True
         train(
             _with_validation(job, recipe.epochs),
@@ -80,7 +92,6 @@ def _train(job: Job, name: str, title: str, start: Start) -> Trained:
             checkpoint=file(f"{name}-last.checkpoint"),
         )
     fold_temperature(model.classifier, temperature)
-    notes = {"classes": data.classes, "architecture": to_document(architecture)}
     save_tensors(file(f"{name}.safetensors"), model.state_dict(), notes)
     return Trained(
         name=name,
@@ -93,12 +104,15 @@ def _train(job: Job, name: str, title: str, start: Start) -> Trained:
     )
 
 
+def last_pass_share(job: Job) -> float:
+    """Where validation images are many, the pass is held to half the work of the epochs."""
+    return job.plan.last_pass * min(LAST_PASS_SHARE, len(job.train) / len(job.validation) / 4)
+
+
 def _with_validation(job: Job, epochs: int) -> Images:
     """The validation images several times over, and as many training images, lest those be forgotten."""
     data, generator = job.dataset, np.random.default_rng(job.seed("last"))
-    # Where validation images are many, the pass is held to half the work of the epochs.
-    share = min(LAST_PASS_SHARE, len(data.train) / len(data.validation) / 4)
-    new = data.validation.repeat(math.ceil(share * epochs))
+    new = data.validation.repeat(math.ceil(last_pass_share(job) * epochs))
     rows = np.concatenate([new, np.resize(generator.permutation(data.train), len(new))])
     return split_images(data, rows, job.plan, job.device)
 
@@ -106,13 +120,14 @@ def _with_validation(job: Job, epochs: int) -> Images:
 def export_network(job: Job, name: str) -> None:
     """Write a trained network's ONNX file beside its weights."""
     model = load_network(job.run.network_file(f"{name}.safetensors"))
-    export_onnx(
-        model,
-        job.run.network_file(f"{name}.onnx"),
-        size=model.architecture.resolution,
-        channels=job.dataset.channels,
-        classes=job.dataset.classes,
-        samples=to_unit(next(job.train.centred(model.architecture.resolution, 3))),
-        crop_fraction=job.plan.crop_fraction,
-        levels=job.dataset.listing.levels,
-    )
+    with _EXPORTING:
+        export_onnx(
+            model,
+            job.run.network_file(f"{name}.onnx"),
+            size=model.architecture.resolution,
+            channels=job.dataset.channels,
+            classes=job.dataset.classes,
+            samples=to_unit(next(job.train.centred(model.architecture.resolution, 3))),
+            crop_fraction=job.plan.crop_fraction,
+            levels=job.dataset.listing.levels,
+        )

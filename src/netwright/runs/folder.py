@@ -16,6 +16,7 @@ FORMAT = 2
 DATABASE, CONTROL_DATABASE, LOCK, NETWORKS = "run.db", "control.db", "run.lock", "networks"
 RESULT_FILE, WEIGHTS_FILE, REPORT_FILE = "result.json", "model.safetensors", "report.html"
 SPLITS_FILE, PARENT_FILE = "splits.csv", "parent.safetensors"
+BEFORE_LAST_PASS = "-unvalidated.safetensors"  # ends the name of weights that saw no validation image
 _LITTER = {LOCK, ".DS_Store", "Thumbs.db", "desktop.ini"}
 
 

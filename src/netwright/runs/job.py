@@ -27,6 +27,7 @@ class Job:
     dataset: Dataset
     device: torch.device
     team: Team = ALONE
+    deadline: float | None = None  # on the monotonic clock, for a run with a time limit that has just begun
 
     @cached_property
     def train(self) -> Images:

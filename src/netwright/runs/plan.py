@@ -26,6 +26,7 @@ class Plan:
     crop_fraction: float | None = None  # of the short side that is shown; None shows the whole image
     levels: list[float] | None = None  # black and white, in images of more than 8 bits
     last_pass: bool = False  # whether final training ends with the validation images included
+    continues: bool = False  # whether it reuses a run on fewer or other images
     for_gpu: bool | None = None  # whether batches and teachers suit a GPU; format 1 went by the device
     balanced: bool = False  # whether the objective is the mean recall, and not the accuracy
 

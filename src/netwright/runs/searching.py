@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -15,13 +15,14 @@ from netwright.networks.mobile import MobileNet
 from netwright.progress import progress
 from netwright.runs import state
 from netwright.runs.cluster import on_ray
-from netwright.runs.final import Start, train_final
+from netwright.runs.final import Entrant, Start
 from netwright.runs.folder import CONTROL_DATABASE
 from netwright.runs.job import Job
 from netwright.runs.threads import Evaluate, EvaluateBatch, in_threads
 from netwright.runs.timing import is_fast_enough
 from netwright.studies.space import Space
 from netwright.studies.study import Genes, Outcome, Study
+from netwright.studies.trial import Trial
 from netwright.training.batches import Images
 from netwright.training.hardware import (
     bfloat16_agrees,
@@ -65,12 +66,20 @@ class Problem:
     scheduled: int = 0  # how many evaluations that schedule makes, for the progress bar
     least_share: float | None = None  # prefer candidates that use this much of the budget
     first_guesses: Sequence[Genes] = ()
+    others: Mapping[float, Genes] = field(default_factory=dict)  # for the report, by multiple of the budget
     earlier: Sequence[tuple[Genes, float, Mapping[str, Any]]] = ()
 
 
 class Found(NamedTuple):
     winner: MobileArchitecture
     control: MobileArchitecture | None  # the winner of a random search of the same length, if asked for
+
+    def entrants(self, start: Callable[[MobileArchitecture], Start]) -> list[Entrant]:
+        found = (
+            (state.SEARCHED, "the searched network", self.winner),
+            (state.CONTROL, "the best random network", self.control),
+        )
+        return [Entrant(role, title, shape, partial(start, shape)) for role, title, shape in found if shape]
 
 
 class _Task(NamedTuple):
@@ -124,45 +133,58 @@ def _score_to_beat(study: Study) -> float:
     return max((trial.score for trial in earlier if trial.score is not None), default=-math.inf)
 
 
-def _evaluate(job: Job, problem: Problem, study: Study, label: str, evaluations: int | None) -> None:
-    done = sum(trial.evaluated for trial in study.trials)
-    total, profile = evaluations or problem.scheduled, job.limits.target.profile
-    with ExitStack() as stack:
-        workers: list[tuple[EvaluateBatch, Callable[[int], None]]] = []
+def _evaluate(
+    job: Job,
+    problem: Problem,
+    workers: Callable[[], EvaluateBatch],
+    study: Study,
+    label: str,
+    evaluations: int | None,
+) -> None:
+    done, profile = sum(trial.evaluated for trial in study.trials), job.limits.target.profile
 
-        def evaluate_batch(candidates: Sequence[Genes]) -> Iterator[Outcome]:
-            if not workers:  # started only now, so that a finished search starts none
-                workers.append(
-                    (_workers(job, problem, stack), stack.enter_context(progress(label, total, done)))
-                )
-            evaluate, advance = workers[0]
-            bar, shortage = _score_to_beat(study), None
-            for (candidate, _), score, info in evaluate([_Task(dict(each), bar) for each in candidates]):
-                if isinstance(score, BaseException) and is_out_of_memory(score):
-                    shortage = score
-                    continue
-                architecture = problem.space.decode(candidate)
-                latency = profile and profile.predict(architecture)
-                yield (
-                    candidate,
-                    score,
-                    {**(info or {}), **architecture.cost()._asdict(), "latency_ms": latency},
-                )
-                advance(1)
-            # No candidate is larger than the parent, which fitted. So the fault is the machine's, and the
-            # candidate stays pending.
-            if shortage:
-                raise NetwrightError(
-                    "Memory ran out while a candidate was scored: free some or give fewer --workers, "
-                    "then repeat the command to resume."
-                ) from shortage
+    def evaluate_batch(candidates: Sequence[Genes]) -> Iterator[Outcome]:
+        bar, shortage = _score_to_beat(study), None
+        for (candidate, _), score, info in workers()([_Task(dict(each), bar) for each in candidates]):
+            if isinstance(score, BaseException) and is_out_of_memory(score):
+                shortage = score
+                continue
+            architecture = problem.space.decode(candidate)
+            latency = profile and profile.predict(architecture)
+            yield candidate, score, {**(info or {}), **architecture.cost()._asdict(), "latency_ms": latency}
+            advance(1)
+        # No candidate is larger than the parent, which fitted. So the fault is the machine's, and the
+        # candidate stays pending.
+        if shortage:
+            raise NetwrightError(
+                "Memory ran out while a candidate was scored: free some or give fewer --workers, "
+                "then repeat the command to resume."
+            ) from shortage
 
+    with progress(label, evaluations or problem.scheduled, done) as advance:
         study.run(evaluate_batch, evaluations, batch=job.settings.batch)
 
 
-def _winner(job: Job, problem: Problem, study: Study) -> MobileArchitecture:
+def _other_budgets(problem: Problem, workers: Callable[[], EvaluateBatch]) -> list[state.Estimate]:
+    tasks = [_Task(each, -math.inf) for each in problem.others.values()]
+    scored = {
+        problem.space.decode(task.candidate): info
+        for task, score, info in workers()(tasks)
+        if isinstance(score, float)
+    }
+    return [
+        state.Estimate(multiple=multiple, madds=shape.cost().madds, accuracy=info["accuracy"])
+        for multiple, candidate in problem.others.items()
+        if (info := scored.get(shape := problem.space.decode(candidate)))
+    ]
+
+
+def _ranked(study: Study) -> list[Trial]:
     scored = [trial for trial in study.trials if trial.score is not None and (trial.cost or 0) <= 1]
-    ranked = sorted(scored, key=lambda trial: (-(trial.score or 0), trial.cost)) or [study.best]
+    return sorted(scored, key=lambda trial: (-(trial.score or 0), trial.cost)) or [study.best]
+
+
+def _winner(job: Job, problem: Problem, ranked: Sequence[Trial]) -> MobileArchitecture:
     for trial in ranked[:MOST_TIMED]:
         if is_fast_enough(job, architecture := problem.space.decode(trial)):
             return architecture
@@ -180,32 +202,28 @@ def search(job: Job, problem: Problem) -> Found:
     )
     common: dict[str, Any] = {"max_cost": 1, "min_cost": problem.least_share}
     job.run.put({state.SCORE_NAME: problem.score_name})
-    with Study(
-        space,
-        problem.strategy,
-        seed=settings.seed,
-        storage=job.run.database,
-        options=problem.options,
-        **common,
-    ) as study:
-        for earlier in problem.earlier:
-            study.add(*earlier)
-        study.enqueue(problem.first_guesses)
-        _evaluate(job, problem, study, "Searching", problem.evaluations)
-        made = sum(trial.evaluated for trial in study.trials)
-        winner = _winner(job, problem, study)
-    if not settings.control and job.run.get(state.CONTROL) is None:
-        return Found(winner, None)
-    storage = job.run.folder / CONTROL_DATABASE
-    with Study(space, "random", seed=job.seed("control"), storage=storage, **common) as study:
-        study.enqueue(problem.first_guesses)
-        _evaluate(job, problem, study, "Trying random candidates", made)
-        return Found(winner, _winner(job, problem, study))
-
-
-def train_found(job: Job, found: Found, start: Callable[[MobileArchitecture], Start]) -> None:
-    train_final(job, state.SEARCHED, "the searched network", found.winner, partial(start, found.winner))
-    if found.control:
-        train_final(
-            job, state.CONTROL, "the best random network", found.control, partial(start, found.control)
-        )
+    with ExitStack() as stack:
+        workers = cache(partial(_workers, job, problem, stack))  # so that a finished search starts none
+        with Study(
+            space,
+            problem.strategy,
+            seed=settings.seed,
+            storage=job.run.database,
+            options=problem.options,
+            **common,
+        ) as study:
+            for earlier in problem.earlier:
+                study.add(*earlier)
+            study.enqueue(problem.first_guesses)
+            _evaluate(job, problem, workers, study, "Searching", problem.evaluations)
+            searched, made = _ranked(study), sum(trial.evaluated for trial in study.trials)
+        if problem.others:
+            job.run.once(state.OTHER_BUDGETS, partial(_other_budgets, problem, workers))
+        drawn: Sequence[Trial] = ()
+        if settings.control or job.run.get(state.CONTROL) is not None:
+            storage = job.run.folder / CONTROL_DATABASE
+            with Study(space, "random", seed=job.seed("control"), storage=storage, **common) as study:
+                study.enqueue(problem.first_guesses)
+                _evaluate(job, problem, workers, study, "Trying random candidates", made)
+                drawn = _ranked(study)
+    return Found(_winner(job, problem, searched), _winner(job, problem, drawn) if drawn else None)

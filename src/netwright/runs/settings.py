@@ -22,7 +22,7 @@ RANGES = {
     "workers": (1, 4096),
 }
 # These change where or how much is computed, but nothing that has been computed already.
-FREE_ON_RESUME = ("evaluations", "device", "workers", "ray", "control", "int8")
+FREE_ON_RESUME = ("evaluations", "device", "workers", "ray", "control", "int8", "tflite")
 READING = ("label_column", "group_column", "images")  # a resumed run compares what they lead to
 
 
@@ -35,6 +35,7 @@ class Settings:
     evaluations: int | None = None
     batch: int | None = None
     epochs: int | None = None
+    time: float | None = None  # seconds for the whole job
     seed: int = 0
     device: str = "auto"
     workers: int | None = None
@@ -49,6 +50,7 @@ class Settings:
     images: Path | None = None
     control: bool = False
     int8: bool = False
+    tflite: bool = False
     options: Mapping[str, Any] = field(default_factory=dict)
     architecture: Architecture | None = None
 
@@ -63,6 +65,8 @@ class Settings:
                     f"{flag(name)} is {value!r}: give a whole number from {least} to {most:,}."
                 )
             object.__setattr__(self, name, None if value is None else int(value))  # NumPy's are not JSON
+        if self.time and self.epochs:
+            raise NetwrightError("--time decides the number of epochs: leave out one of --time and --epochs.")
         if self.ray:
             import_extra("ray", "ray")
         if self.latency_profile and "latency" not in self.limits:
@@ -103,6 +107,8 @@ class Settings:
                 words += [word for key, each in value.items() for word in ("--set", f"{key}={each}")]
             elif name == "architecture" or value == GIVEN or value == getattr(Settings, name, None):
                 continue
+            elif name == "time":
+                words += ["--time", f"{value:g}s"]
             elif isinstance(value, bool):
                 words.append(flag(name if value else f"no_{name}"))
             else:

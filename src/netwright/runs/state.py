@@ -24,6 +24,14 @@ class Trained(TypedDict):
     latency_ms: float | None
 
 
+class Estimate(TypedDict):
+    """The evenly thinned parent at a multiple of the run's limits."""
+
+    multiple: float
+    madds: int
+    accuracy: float  # on validation images and before any training; the mean recall, if that is the objective
+
+
 class Parent(TypedDict):
     name: str
     architecture: Document
@@ -44,7 +52,8 @@ PROFILE = Fact[Document]("profile")
 FINGERPRINT = Fact[str]("fingerprint")
 KNOWN_GROUPS = Fact[str]("known_groups")
 DIVISION = Fact[Document]("division")
-TRAINED_ON = Fact[list[int]]("trained_on")  # digests of images
+TRAINED_ON = Fact[list[int]]("trained_on")  # digests of images, with those of any run that this one continues
+HELD_OUT = Fact[dict[str, list[int]]]("held_out")  # the digests of "validation" and of "test"
 
 # Stored by the stage that finds them.
 PARENT = Fact[Parent]("parent")
@@ -55,6 +64,9 @@ BFLOAT16 = Fact[bool]("bfloat16")
 EVALUATION_THREADS = Fact[int]("evaluation_threads")
 SCORE_NAME = Fact[str]("score_name")
 REUSED_TRIALS = Fact[list[Any]]("reused_trials")
+CONTINUED = Fact[list[Document]]("continued")  # the best candidates of the run that this one continues
+OTHER_BUDGETS = Fact[list[Estimate]]("other_budgets")
+TIMED_EPOCHS = Fact[int]("timed_epochs")  # of the final training, in place of the plan's
 SEARCHED, STOCK, CONTROL = ROLES = Fact[Trained]("searched"), Fact[Trained]("stock"), Fact[Trained]("control")
 NO_STOCK = Fact[str]("no_stock")  # the reason
 OUTCOME = Fact[Document]("outcome")

@@ -1,6 +1,6 @@
 """The baseline: the best stock network within the same limits, fine-tuned as long as the searched one."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -11,19 +11,24 @@ from netwright.architectures.parents import PARENTS, STOCK, Parent
 from netwright.data.dataset import Dataset, Survey
 from netwright.errors import NetwrightError
 from netwright.export.onnx import ExportError
+from netwright.networks.mobile import MobileNet, folded
 from netwright.networks.weights import load_pretrained
 from netwright.progress import say
 from netwright.runs import state
-from netwright.runs.final import Start, train_final
+from netwright.runs.continuing import earlier_network, shortened
+from netwright.runs.final import Entrant, Start, train_final
 from netwright.runs.job import Job
+from netwright.runs.lanes import side_by_side
+from netwright.runs.pace import with_timed_epochs
 from netwright.runs.plan import SMALLEST_RESOLUTION, largest_resolution
 from netwright.runs.recipes import Views, fine_tuning
 from netwright.runs.timing import is_fast_enough
 from netwright.training.adapt import with_new_classifier
-from netwright.training.fit import DivergedError, fit, log_losses, predict
+from netwright.training.calibration import calibrated_losses
+from netwright.training.fit import DivergedError, predict
 
 RESOLUTION_STEP = 4
-TRIAL_SHARE = 1 / 6  # of the epochs, for choosing between the stock networks
+JUDGING_IMAGES = 512
 NONE_FITS = "No stock network fits these limits, so there is none to compare with."
 FAILED = "The stock network failed in training or export, so there is none to compare with."
 NONE_AT_HAND = "The stock networks that fit these limits could not be downloaded, so none is compared with."
@@ -74,48 +79,55 @@ def highest_when_timed(job: Job, name: str) -> MobileArchitecture | None:
     return next(filter(fits, map(shaped, lower)), None)
 
 
-def train_stock(job: Job, sources: dict[str, str], views: Views) -> None:
-    """`sources` has the user's own file for a stock network, where they gave one."""
-    classes = len(job.dataset.classes)
-    entrants = {name: shape for name in job.plan.stock if (shape := highest_when_timed(job, name))}
-
-    def start(name: str, epochs: int) -> Start:
-        _, source = load_pretrained(sources.get(name, name))
-        model = with_new_classifier(source, classes, entrants[name].resolution, job.train, job.seed("probe"))
-        # Without a teacher, and at its low learning rate, growing images cost Small over a point.
-        return Start(model, fine_tuning(job, epochs, PARENTS[name].learning_rate, views, grows=False))
-
-    def trial_loss(name: str) -> float:
-        model, recipe, _ = start(name, math.ceil(TRIAL_SHARE * job.plan.epochs))
-        resolution, label = entrants[name].resolution, f"Trying {PARENTS[name].title}"
-        checkpoint = job.run.network_file(f"{name}-trial.checkpoint")
-        fit(
-            model,
-            job.train,
-            recipe,
-            resolution=resolution,
-            seed=job.seed("trial"),
-            label=label,
-            checkpoint=checkpoint,
-            team=job.team,
-        )
-        images = job.validation
-        return float(images.weights @ log_losses(predict(model, images, resolution), images))
-
-    if not entrants:
+def choose_stock(job: Job, sources: dict[str, str], views: Views) -> Entrant | None:
+    """The one whose linear probe has the lowest validation loss. `sources` has the user's own weights."""
+    shapes = {name: shape for name in job.plan.stock if (shape := highest_when_timed(job, name))}
+    if not shapes:
         could_fit = not job.plan.stock and stock_resolutions(job.dataset, job.limits)
         job.run.put({state.NO_STOCK: NONE_AT_HAND if could_fit else NONE_FITS})
-        return
-    try:
-        best = next(iter(entrants))
-        if len(entrants) > 1:
-            best = min(
-                entrants,
-                key=lambda name: job.run.once(state.Fact[float](f"trial/{name}"), partial(trial_loss, name)),
-            )
-        train_final(
-            job, state.STOCK, PARENTS[best].title, entrants[best], partial(start, best, job.plan.epochs)
+        return None
+
+    def probed(name: str) -> MobileNet:
+        source, shape = load_pretrained(sources.get(name, name))[1], shapes[name]
+        return with_new_classifier(source, shape.classes, shape.resolution, job.train, job.seed("probe"))
+
+    def probe_loss(name: str) -> float:
+        images = job.validation.sample(JUDGING_IMAGES, job.seed("probe"))
+        logits = predict(folded(probed(name)), images, shapes[name].resolution)
+        return float(images.weights @ calibrated_losses(logits, images))
+
+    def start(name: str) -> Start:
+        # Without a teacher, and at its low learning rate, growing images cost Small over a point.
+        recipe = fine_tuning(job, job.plan.epochs, PARENTS[name].learning_rate, views, grows=False)
+        if trained := earlier_network(job, state.STOCK, shapes[name]):
+            return shortened(job, Start(trained, recipe))
+        return Start(probed(name), recipe)
+
+    best = next(iter(shapes))
+    if len(shapes) > 1:
+        best = min(
+            shapes,
+            key=lambda name: job.run.once(state.Fact[float](f"trial/{name}"), partial(probe_loss, name)),
         )
-    except (DivergedError, ExportError) as error:  # which must not cost the user the searched network
-        say(f"The stock network is left out. {error}")
-        job.run.put({state.NO_STOCK: FAILED})
+    return Entrant(state.STOCK, PARENTS[best].title, shapes[best], partial(start, best))
+
+
+def train_beside(job: Job, entrants: Sequence[Entrant], stock: Entrant | None) -> None:
+    """Train a method's networks, and the stock network meanwhile, for the same number of epochs."""
+    own, rivals = with_timed_epochs(job, entrants, [stock] if stock else [])
+
+    def train_own() -> None:
+        for entrant in own:
+            train_final(job, entrant)
+
+    def train_rival() -> None:
+        try:
+            train_final(job, rivals[0])
+        except (DivergedError, ExportError) as error:  # which must not cost the user the searched network
+            say(f"The stock network is left out. {error}")
+            job.run.put({state.NO_STOCK: FAILED})
+
+    if rivals:
+        side_by_side(job, train_own, train_rival)
+    else:
+        train_own()

@@ -119,6 +119,9 @@ class Images:
     def _with(self, rows: NDArray[np.int64], device: torch.device) -> "Images":
         return Images(self._pixels, self._labels, rows, device, self.crop_fraction, self.balanced)
 
+    def with_rows(self, rows: NDArray[np.int64]) -> "Images":
+        return self._with(rows, self.device)
+
     def to(self, device: torch.device) -> "Images":
         return self if device == self.device else self._with(self.rows, device)
 

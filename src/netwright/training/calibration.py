@@ -7,8 +7,17 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor, nn
 from torch.nn import functional
 
+from netwright.training.batches import Images
+from netwright.training.fit import log_losses
+
 MOST_FACTOR = 10  # by which the logits are multiplied or divided
 MOST_LOGITS = 5_000_000  # which the temperature is fitted to
+
+
+def calibrated_losses(logits: Tensor, images: Images) -> Tensor:
+    """Each image's log loss, at the temperature that suits them all best."""
+    scaled = (log_losses(2 ** (step / 4) * logits, images) for step in range(-4, 13))
+    return min(scaled, key=lambda each: float(images.weights @ each))
 
 
 def fit_temperature(logits: Tensor, labels: Tensor) -> float:

@@ -22,7 +22,8 @@ from netwright.training.batches import Images, to_unit
 MOST_DIVERGENCE = 0.002  # between bf16 and fp32 answers; candidates' scores differ by ten times as much
 AGREEMENT_IMAGES = 128
 _CPU = torch.device("cpu")
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -2, -3, -4
+_GLIBC_LARGEST_UNMAPPED = 1 << 25
 
 
 def choose_device(name: str) -> torch.device:
@@ -104,11 +105,29 @@ def bfloat16_agrees(model: MobileNet, images: Images) -> bool:
     return float(functional.kl_div(rounded, exact, reduction="batchmean", log_target=True)) < MOST_DIVERGENCE
 
 
+def _set_allocator(mapped_blocks: int, kept_bytes: int, spare_bytes: int) -> None:
+    if platform.libc_ver()[0] == "glibc":
+        library = ctypes.CDLL(None)
+        library.mallopt(_M_MMAP_MAX, mapped_blocks)
+        library.mallopt(_M_MMAP_THRESHOLD, _GLIBC_LARGEST_UNMAPPED)
+        library.mallopt(_M_TRIM_THRESHOLD, kept_bytes)
+        library.mallopt(_M_TOP_PAD, spare_bytes)
+        library.malloc_trim(0)
+
+
 def keep_freed_memory() -> None:
     """By default glibc returns each large tensor to the system, and the next must fault its pages in."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting, value in (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 1 << 30), (_M_ARENA_MAX, 1):
-            ctypes.CDLL(None).mallopt(setting, value)
+    _set_allocator(0, 1 << 30, 1 << 26)  # the spare bytes keep the heaps of other threads from being dropped
+
+
+@contextmanager
+def freed_memory_kept() -> Iterator[None]:
+    """The same for a block, after which the allocator has the values that glibc would adjust itself to."""
+    keep_freed_memory()
+    try:
+        yield
+    finally:
+        _set_allocator(1 << 16, 2 * _GLIBC_LARGEST_UNMAPPED, 1 << 17)
 
 
 @contextmanager

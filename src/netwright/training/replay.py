@@ -1,5 +1,6 @@
 """Replay a step's passes as a CUDA graph: a small network's kernels take longer to launch than to run."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,7 +16,9 @@ _INPUTS = ("pixels", "labels", "rows", "crops", "holes")
 
 
 def repays(device: torch.device, steps: int) -> bool:
-    return device.type == "cuda" and steps >= FEWEST_STEPS
+    """Only the main thread records, because torch allows one recording at a time in a process."""
+    is_main = threading.current_thread() is threading.main_thread()
+    return device.type == "cuda" and is_main and steps >= FEWEST_STEPS
 
 
 class _Recording(NamedTuple):
