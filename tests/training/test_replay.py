@@ -135,6 +135,8 @@ def test_a_step_reads_nothing_back_from_its_device(shape, objective):
     """Tensors on the meta device have no values, so reading one is an error."""
     model = build(shape)
     own = objective(model)
+    if isinstance(own, Distillation):
+        own.lessons.teacher.answer.args[0].to("meta")
     for name, each in vars(own).items():
         if isinstance(each, torch.nn.Module | torch.Tensor):
             setattr(own, name, each.to("meta"))

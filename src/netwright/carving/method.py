@@ -19,6 +19,7 @@ from netwright.carving.parent import AdaptedParent, adapt_parent
 from netwright.carving.reuse import earlier_trials
 from netwright.carving.score import SCORE_NAME, CarvedScore
 from netwright.carving.space import CarvedSpace
+from netwright.carving.timed import within_time
 from netwright.data.dataset import Survey
 from netwright.errors import NetwrightError
 from netwright.networks.checkpoints import is_local
@@ -58,7 +59,7 @@ def plan(settings: Settings, data: Survey, limits: Limits, gpu: bool) -> Plan:
     space = CarvedSpace(shape, tuple(resolutions))
     madds = max(space.decode(each).cost().madds for each in evenly_thinned(space, limits))
     teaching = parent_resolution(data, max(resolutions))
-    return Plan(
+    usual = Plan(
         side=decoded_side(max([teaching, *stock.values()])),
         epochs=settings.epochs or final_epochs(data, madds, gpu),
         resolutions=resolutions,
@@ -67,6 +68,7 @@ def plan(settings: Settings, data: Survey, limits: Limits, gpu: bool) -> Plan:
         stock=stock,
         details={"parent": parent.name},
     )
+    return within_time(usual, settings, data, parent, madds, gpu) if settings.time else usual
 
 
 def run(job: Job) -> None:

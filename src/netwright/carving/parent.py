@@ -14,6 +14,7 @@ from netwright.carving.carver import Carver
 from netwright.carving.ordering import ordered
 from netwright.carving.reuse import with_suitable_parent
 from netwright.carving.score import logits
+from netwright.carving.teacher import adapt_teacher
 from netwright.files import write_bytes
 from netwright.networks.inference import run_network
 from netwright.networks.mobile import MobileNet, channels_last, folded
@@ -31,12 +32,13 @@ from netwright.training.batches import Images, to_unit
 from netwright.training.checkpoint import holds_tensors, load_tensors, save_tensors
 from netwright.training.distil import Distillation
 from netwright.training.fit import fit
-from netwright.training.teachers import Lessons, Teacher, prepare_lessons
+from netwright.training.teachers import Lessons, Teacher, ensemble, prepare_lessons
 
 CALIBRATION_IMAGES, CALIBRATION_PER_CLASS, MOST_CALIBRATION = 512, 8, 2048
 STATISTICS_PIXELS = 3_000_000  # of the images behind the channel order and new batch norms
 STUDENT_RATE = 1.5e-3
 MOST_PARENT_RATE = 1e-3
+PARENT_FROZEN = 3  # stages
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class AdaptedParent:
     resolution: int  # at which it teaches
     calibration: Images  # on which layers are refitted after a cut
     views: Views
+    larger: Teacher | None = None  # which teaches beside it
 
     def start(self, architecture: MobileArchitecture) -> Start:
         """`architecture` carved from the parent, and set to be trained with the parent as its teacher."""
@@ -64,6 +67,8 @@ class AdaptedParent:
         job, data = self.job, self.job.dataset
         images = split_images(data, trained_rows(data, job.plan), job.plan, job.device)
         teacher = Teacher(partial(run_network, self.model), self.resolution)
+        if self.larger:
+            teacher = ensemble([teacher, self.larger], self.calibration)
         return prepare_lessons(teacher, images, self.calibration, remembers=not job.for_gpu)
 
 
@@ -88,7 +93,10 @@ def adapt_parent(job: Job, source: str) -> AdaptedParent:
     model = folded(MobileNet(architecture))
     model.load_state_dict(load_tensors(path)[0])  # always from its file, as a resumed run reads it
     channels_last(model, job.device)
-    return AdaptedParent(job, model, resolution, calibration, run.get(state.VIEWS) or ())
+    views, larger = run.get(state.VIEWS) or (), job.plan.details.get("teacher")
+    return AdaptedParent(
+        job, model, resolution, calibration, views, larger and adapt_teacher(job, views, **larger)
+    )
 
 
 def some_images(images: Images, resolution: int) -> torch.Tensor:
@@ -118,7 +126,7 @@ def _fine_tune(job: Job, source: str, resolution: int, calibration: Images, chec
     fit(
         model,
         job.train,
-        fine_tuning(job, epochs, rate, UNTESTED, frozen_stages=3),
+        fine_tuning(job, epochs, rate, UNTESTED, frozen_stages=PARENT_FROZEN),
         resolution=resolution,
         seed=job.seed("parent"),
         label="Adapting the parent",

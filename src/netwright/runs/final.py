@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +14,11 @@ from netwright.architectures.documents import Architecture, digest, to_document
 from netwright.export.onnx import export_onnx
 from netwright.networks.build import Network
 from netwright.runs.folder import BEFORE_LAST_PASS
-from netwright.runs.job import Job, split_images
+from netwright.runs.job import Job
 from netwright.runs.state import Fact, Trained
 from netwright.runs.timing import latency
 from netwright.runs.validation import validation_answers, validation_logits
-from netwright.training.batches import Images, to_unit
+from netwright.training.batches import to_unit
 from netwright.training.calibration import fit_temperature, fold_temperature
 from netwright.training.checkpoint import holds_tensors, load_network, save_tensors
 from netwright.training.fit import Objective, accuracy, fit
@@ -62,14 +62,17 @@ def train_final(job: Job, entrant: Entrant) -> Trained:
 def _train(job: Job, name: str, title: str, start: Start) -> Trained:
     model, recipe, objective = start.model, start.recipe, start.objective or Objective()
     architecture, data, file = model.architecture, job.dataset, job.run.network_file
-    train = partial(fit, model, resolution=architecture.resolution, objective=objective, team=job.team)
-    curve = train(
+    curve = fit(
+        model,
         job.train,
         recipe,
+        resolution=architecture.resolution,
         seed=job.seed("final"),
         label=f"Training {title}",
+        objective=objective,
         validation=job.validation,
         checkpoint=file(f"{name}.checkpoint"),
+        team=job.team,
     )
     logits = validation_logits(model, data, job.plan.crop_fraction)
     images = job.validation.to(torch.device("cpu"))
@@ -77,19 +80,8 @@ def _train(job: Job, name: str, title: str, start: Start) -> Trained:
     notes = {"classes": data.classes, "architecture": to_document(architecture)}
     if job.plan.last_pass:
         save_tensors(file(name + BEFORE_LAST_PASS), model.state_dict(), notes)
-        objective.trusts_labels = True
-        train(
-            _with_validation(job, recipe.epochs),
-            replace(
-                recipe,
-                epochs=1,
-                learning_rate=LAST_PASS_RATE * recipe.learning_rate,
-                grows=False,
-                frozen_from=0,
-            ),
-            seed=job.seed("last"),
-            label="Adding the validation images",
-            checkpoint=file(f"{name}-last.checkpoint"),
+        last_pass(
+            job, Start(model, recipe, objective), architecture.resolution, file(f"{name}-last.checkpoint")
         )
     fold_temperature(model.classifier, temperature)
     save_tensors(file(f"{name}.safetensors"), model.state_dict(), notes)
@@ -109,12 +101,26 @@ def last_pass_share(job: Job) -> float:
     return job.plan.last_pass * min(LAST_PASS_SHARE, len(job.train) / len(job.validation) / 4)
 
 
-def _with_validation(job: Job, epochs: int) -> Images:
-    """The validation images several times over, and as many training images, lest those be forgotten."""
-    data, generator = job.dataset, np.random.default_rng(job.seed("last"))
-    new = data.validation.repeat(math.ceil(last_pass_share(job) * epochs))
+def last_pass(job: Job, start: Start, resolution: int, checkpoint: Path | None = None) -> None:
+    """Train on the validation images several times over, and as many training images, lest those be lost."""
+    data, generator, (model, recipe, objective) = job.dataset, np.random.default_rng(job.seed("last")), start
+    new = data.validation.repeat(math.ceil(last_pass_share(job) * recipe.epochs))
     rows = np.concatenate([new, np.resize(generator.permutation(data.train), len(new))])
-    return split_images(data, rows, job.plan, job.device)
+    if objective:
+        objective.trusts_labels = True
+    fit(
+        model,
+        job.train.with_rows(rows),
+        replace(
+            recipe, epochs=1, learning_rate=LAST_PASS_RATE * recipe.learning_rate, grows=False, frozen_from=0
+        ),
+        resolution=resolution,
+        seed=job.seed("last"),
+        label="Adding the validation images",
+        objective=objective,
+        checkpoint=checkpoint,
+        team=job.team,
+    )
 
 
 def export_network(job: Job, name: str) -> None:

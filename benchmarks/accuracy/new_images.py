@@ -1,6 +1,6 @@
 """Whether the reported figures hold on other objects of the same classes.
 
-    python benchmarks/new_images.py runs/new grocery.zip signs.zip coffee.zip solar.zip --max-madds 20M
+    python -m benchmarks.accuracy.new_images runs/new grocery.zip signs.zip --max-madds 20M
 
 Each dataset is searched with default settings and any further options. Where NAME-fresh lies beside NAME,
 the delivered model is then scored on it, and nothing is chosen by that score. Everything resumes.

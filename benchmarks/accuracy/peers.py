@@ -1,0 +1,154 @@
+"""The suite's rivals. Each gets the run's splits, framing, augmentation, class weights and last pass."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import replace
+from types import SimpleNamespace
+
+import torch
+from torch import nn
+
+from netwright.architectures.documents import from_document
+from netwright.architectures.parents import PARENTS, SMALL
+from netwright.carving.defaults import evenly_thinned
+from netwright.carving.method import carved_space
+from netwright.carving.parent import adapt_parent
+from netwright.networks.checkpoints import weights_file
+from netwright.networks.mobile import Standardise, channels_last
+from netwright.networks.weights import load_pretrained, read_tensors
+from netwright.runs import state
+from netwright.runs.final import Start, last_pass
+from netwright.runs.job import Job
+from netwright.runs.plan import final_epochs
+from netwright.runs.recipes import fine_tuning
+from netwright.stock.method import stock_resolutions
+from netwright.training.adapt import with_new_classifier
+from netwright.training.calibration import calibrated_losses
+from netwright.training.checkpoint import load_network
+from netwright.training.fit import fit, predict
+
+RATES = (1, 2.5)  # multiples of a network's usual learning rate
+Rival = tuple[nn.Module, int, str]  # trained, with its resolution and a title
+
+
+def best_of(job: Job, starts: Iterable[tuple[Start, int, str]]) -> Rival:
+    """Train each, and finish the one with the lowest validation loss."""
+    tried = []
+    for start, resolution, title in starts:
+        model, recipe, objective = start
+        fit(
+            model,
+            job.train,
+            recipe,
+            resolution=resolution,
+            seed=job.seed("final"),
+            label=title,
+            objective=objective,
+        )
+        losses = calibrated_losses(predict(model, job.validation, resolution), job.validation)
+        tried.append((float(job.validation.weights @ losses), start, resolution, title))
+    _, start, resolution, title = min(tried, key=lambda each: each[0])
+    if job.plan.last_pass:
+        last_pass(job, start, resolution)
+    return start.model, resolution, title
+
+
+def searched(job: Job) -> nn.Module:
+    return load_network(job.run.network_file(f"{job.run[state.SEARCHED]['name']}.safetensors"))
+
+
+def usual_epochs(job: Job) -> int:
+    """The default for the run's budget, which is no lower than that for any larger one."""
+    madds = from_document(job.run[state.SEARCHED]["architecture"]).cost().madds
+    return final_epochs(SimpleNamespace(images=len(job.dataset.labels)), madds, job.for_gpu)
+
+
+def stock(job: Job, times: int) -> Rival:
+    """Either MobileNetV3 at the highest resolution that fits, with all its stages trained."""
+    limits = replace(job.limits, amounts={name: times * each for name, each in job.limits.amounts.items()})
+
+    def starts():
+        for name, resolution in stock_resolutions(job.dataset, limits).items():
+            source, classes = load_pretrained(name)[1], len(job.dataset.classes)
+            for rate in (factor * PARENTS[name].learning_rate for factor in RATES):
+                model = with_new_classifier(source, classes, resolution, job.train, job.seed("probe"))
+                recipe = fine_tuning(job, usual_epochs(job), rate, job.run[state.VIEWS], grows=False)
+                yield Start(model, recipe), resolution, f"{name}, rate {rate:g}"
+
+    return best_of(job, starts())
+
+
+def thinned(job: Job) -> Rival:
+    """The evenly thinned parent at the searched network's resolution, carved and taught in the same way."""
+    resolution = job.run[state.SEARCHED]["architecture"]["resolution"]
+    space = replace(carved_space(job), resolutions=(resolution,))
+    shape = space.decode(evenly_thinned(space, job.limits)[0])
+    start = adapt_parent(job, job.plan.details["parent"]).start(shape)
+    return best_of(job, [(start, resolution, "Evenly thinned")])
+
+
+def pruned(job: Job) -> Rival:
+    """timm's MobileNetV3-Small, fine-tuned, cut by Torch-Pruning's global Taylor criterion, and trained.
+
+    It has the searched network's resolution and multiply-adds, and as many epochs.
+    """
+    import timm
+    import torch_pruning
+
+    shape, views = from_document(job.run[state.SEARCHED]["architecture"]), job.run[state.VIEWS]
+    side, network = shape.resolution, timm.create_model(SMALL.timm_name)
+    network.load_state_dict(read_tensors(weights_file(SMALL.name)))
+    probed = with_new_classifier(load_pretrained(SMALL.name)[1], shape.classes, side, job.train, 0)
+    network.classifier = probed.classifier.requires_grad_()
+    model = nn.Sequential(Standardise(3), network)
+    recipe = fine_tuning(job, job.plan.parent_epochs, 2 * SMALL.learning_rate, views, grows=False)
+    fit(model, job.train, recipe, resolution=side, seed=0, label="Fine-tuning before pruning")
+    example = torch.zeros(1, 3, side, side, device=job.device)
+    pruner = torch_pruning.pruner.BasePruner(
+        network,
+        example,
+        importance=torch_pruning.importance.GroupTaylorImportance(),
+        global_pruning=True,
+        pruning_ratio=0.9,
+        max_pruning_ratio=0.85,
+        iterative_steps=90,
+        ignored_layers=[
+            network.classifier,
+            *(each for name, each in network.named_modules() if "conv_reduce" in name),
+        ],
+    )
+    for step in range(90):
+        if multiply_adds(network, example) <= job.limits.amounts.get("madds", shape.cost().madds):
+            break
+        model.zero_grad()
+        batch = job.train.batch(job.train.epoch(step)[:128], side, recipe.augmentation, step)
+        nn.functional.cross_entropy(model(batch.images()), batch.labels).backward()
+        pruner.step()
+    else:
+        raise RuntimeError("Pruning did not reach the budget.")
+    channels_last(model, job.device)
+    recipes = (fine_tuning(job, job.plan.epochs, rate, views, grows=False) for rate in (5e-4, 1.5e-3))
+    return best_of(
+        job,
+        (
+            (Start(copy.deepcopy(model), each), side, f"Pruned, rate {each.learning_rate:g}")
+            for each in recipes
+        ),
+    )
+
+
+@torch.no_grad()
+def multiply_adds(network: nn.Module, example: torch.Tensor) -> int:
+    """Counted as for our own networks: convolutions and linear layers."""
+    counts = []
+    hooks = [
+        layer.register_forward_hook(
+            lambda layer, _, output: counts.append(output.numel() * layer.weight[0].numel())
+        )
+        for layer in network.modules()
+        if isinstance(layer, nn.Conv2d | nn.Linear)
+    ]
+    network(example)
+    for hook in hooks:
+        hook.remove()
+    return sum(counts)

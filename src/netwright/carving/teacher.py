@@ -1,0 +1,43 @@
+"""A pretrained network that is larger than the parent, fine-tuned only to teach."""
+
+from functools import partial
+
+from netwright.architectures.documents import to_document
+from netwright.networks.inference import run_network
+from netwright.networks.mobile import MobileNet, channels_last, fold_in_place
+from netwright.networks.weights import load_pretrained
+from netwright.runs.job import Job
+from netwright.runs.recipes import Views, fine_tuning
+from netwright.training.adapt import with_new_classifier
+from netwright.training.checkpoint import holds_tensors, load_network, save_tensors
+from netwright.training.fit import fit
+from netwright.training.teachers import Teacher
+
+RATE, FROZEN_STAGES = 1e-3, 3
+
+
+def adapt_teacher(job: Job, views: Views, name: str, resolution: int, epochs: int) -> Teacher:
+    path, checkpoint = job.run.network_file("teacher.safetensors"), job.run.network_file("teacher.checkpoint")
+    if not holds_tensors(path):
+        classes = job.dataset.classes
+        model = with_new_classifier(
+            load_pretrained(name)[1], len(classes), resolution, job.train, job.seed("probe")
+        )
+        fit(
+            model,
+            job.train,
+            fine_tuning(job, epochs, RATE, views, frozen_stages=FROZEN_STAGES),
+            resolution=resolution,
+            seed=job.seed("teacher"),
+            label="Adapting the teacher",
+            checkpoint=checkpoint,
+            team=job.team,
+        )
+        save_tensors(
+            path, model.state_dict(), {"classes": classes, "architecture": to_document(model.architecture)}
+        )
+    checkpoint.unlink(missing_ok=True)
+    teacher = load_network(path)  # always from its file, as a resumed run reads it
+    assert isinstance(teacher, MobileNet)
+    channels_last(fold_in_place(teacher), job.device)
+    return Teacher(partial(run_network, teacher), resolution)
