@@ -37,6 +37,61 @@ def test_a_few_one_sided_groups_prove_nothing(copies):
     assert alike.low < -0.1 and alike.high > 0.1
 
 
+def simulated_outcomes(objects, size, balanced, accuracies):
+    """In log loss and in the score, for two calibrated networks that find much the same objects hard."""
+    generator, outcomes = np.random.default_rng(0), []
+    means = (
+        2 * stats.norm.ppf(accuracies)[:, None] ** 2
+    )  # a margin is calibrated if its variance is twice this
+    for _ in range(500):
+        groups = np.arange(objects).repeat(generator.geometric(1 / size, objects))
+        labels = (groups % 10 == 0).astype(int)
+        noise = 0.8 * generator.normal(size=(3, objects))[:, groups] + 0.6 * generator.normal(
+            size=(3, len(groups))
+        )
+        margins = means + np.sqrt(2 * means) * (0.8 * noise[0] + 0.6 * noise[1:])
+        first, second = (Answers(labels, np.where(each > 0, labels, 1 - labels), groups) for each in margins)
+        leads = first.log_loss_lead(*np.logaddexp(0, -margins), balanced), first.lead_over(second, balanced)
+        outcomes.append([each.outcome for each in leads])
+    return np.array(outcomes).T
+
+
+@pytest.mark.parametrize("balanced", [False, True])
+@pytest.mark.parametrize("objects", [20, 200])
+def test_the_log_loss_seldom_tells_equal_networks_apart(objects, balanced):
+    by_log_loss, _ = simulated_outcomes(objects, 6, balanced, (0.9, 0.9))
+    assert np.mean(by_log_loss != "no evidence") < 0.065
+
+
+def test_the_log_loss_finds_a_better_network_more_often_than_the_accuracy_does():
+    by_log_loss, by_accuracy = np.mean(simulated_outcomes(500, 1, False, (0.926, 0.9)) == "gain", axis=1)
+    assert by_log_loss > by_accuracy + 0.15
+
+
+def test_the_log_loss_counts_objects_and_can_count_each_class_alike():
+    labels, own, other = (
+        np.repeat([0, 1], [90, 10]),
+        np.repeat([0.1, 2], [90, 10]),
+        np.repeat([0.6, 1], [90, 10]),
+    )
+    once, copied = (
+        Answers(labels[rows], labels[rows], rows).log_loss_lead(own[rows], other[rows], balanced=False)
+        for rows in (np.arange(100), np.arange(100).repeat(7))
+    )
+    assert once.estimate == pytest.approx(0.35) and vars(copied) == pytest.approx(vars(once))
+    balanced = Answers(labels, labels, np.arange(100)).log_loss_lead(own, other, balanced=True)
+    assert balanced.estimate == pytest.approx(-0.25)
+
+
+def test_more_confidence_proves_nothing_until_there_were_enough_chances_to_be_wrong():
+    def outcome(count):
+        return (
+            answers(np.ones(count)).log_loss_lead(np.full(count, 0.01), np.full(count, 0.05), False).outcome
+        )
+
+    assert (outcome(40), outcome(400)) == ("no evidence", "gain")
+
+
 @pytest.mark.parametrize("copies", [1, 7])
 @pytest.mark.parametrize(("right", "count"), [(0, 5), (5, 5), (37, 40), (500, 550)])
 def test_the_accuracy_interval_is_wilsons_over_the_groups(right, count, copies):

@@ -15,6 +15,7 @@ Z = 1.959964  # all intervals are 95%
 LUCK = 0.01  # how seldom luck must do as well before a model is said to beat the baseline
 FEWEST_SHUFFLES, MOST_SHUFFLES, SHUFFLED_IMAGES = 100, 2000, 4_000_000
 HIGH_RECALL = 0.9  # a mean from which a lead that could be luck is put down to too few images
+MISTAKE_LOSS = math.log(5)  # the log loss of an ordinary mistake, which gave the right class 20%
 FEWEST_FOR_TOP5 = 20  # classes, for top-5 accuracy to be worth reading
 
 Standing = Literal["better", "unsure", "no better"]
@@ -78,19 +79,19 @@ class Answers:
         margin = Z * math.sqrt(score * (1 - score) * count + Z**2 / 4) / (count + Z**2)
         return Interval(score, max(0.0, centre - margin), min(1.0, centre + margin))
 
-    def lead_over(self, other: "Answers", balanced: bool) -> Interval:
-        """This score minus that of other answers on the same images.
+    def mean(self, values: np.ndarray, balanced: bool) -> float:
+        """Of a value for each of these images, weighted as the score is."""
+        return float(image_weights(self.labels, balanced) @ values)
 
-        Bonett and Price's interval, with the variance summed over groups. One imagined group for each side
-        keeps it honest when the two disagree on only a few, where the plain formula shrinks to nothing.
-        """
-        weights = image_weights(self.labels, balanced)
-        count, leads = self._observations(weights), self.correct.astype(float) - other.correct
-        centre = count * float(weights @ leads) / (count + 2)
-        squares = count**2 * self._variance(weights, leads - centre) + (1 - centre) ** 2 + (1 + centre) ** 2
-        margin = Z * math.sqrt(squares) / (count + 2)
+    def lead_over(self, other: "Answers", balanced: bool) -> Interval:
+        """This score minus that of other answers on the same images."""
+        paired = self._paired(self.correct.astype(float) - other.correct, balanced, mistake=1)
         lead = self.score(balanced) - other.score(balanced)
-        return Interval(lead, max(-1.0, centre - margin), min(1.0, centre + margin))
+        return Interval(lead, max(-1.0, paired.low), min(1.0, paired.high))
+
+    def log_loss_lead(self, own: np.ndarray, other: np.ndarray, balanced: bool) -> Interval:
+        """By how much the `own` log losses of these images are lower than the `other` ones."""
+        return self._paired(other - own, balanced, MISTAKE_LOSS)
 
     def against_majority(self, balanced: bool) -> Standing:
         """Better is above the baseline's score, and above what shuffling these answers gives by luck."""
@@ -111,6 +112,19 @@ class Answers:
         if by_groups < LUCK:
             return "better"
         return "unsure" if by_images < LUCK or self.score(balanced=True) >= HIGH_RECALL else "no better"
+
+    def _paired(self, leads: np.ndarray, balanced: bool, mistake: float) -> Interval:
+        """Bonett and Price's interval for a mean difference, with the variance summed over groups.
+
+        For each side one group is imagined, on which it alone makes a mistake of the given cost. That keeps
+        the interval honest when mistakes are rare, where the plain formula shrinks to nothing.
+        """
+        weights, lead = image_weights(self.labels, balanced), self.mean(leads, balanced)
+        count = self._observations(weights)
+        centre = count * lead / (count + 2)
+        squares = count**2 * self._variance(weights, leads - centre) + 2 * (mistake**2 + centre**2)
+        margin = Z * math.sqrt(squares) / (count + 2)
+        return Interval(lead, centre - margin, centre + margin)
 
     def _by_group(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(np.unique(self.groups, return_inverse=True)[1], values)

@@ -40,12 +40,14 @@ def network(generator, name, architecture, labels, classes, accuracy):
     wrong = (
         labels + generator.choice([1, 1, 1, 2, 3], len(labels)) % (classes - 1) + (classes == 2)
     ) % classes
+    is_right = generator.random(len(labels)) < accuracy
     return parts.Network(
         name,
         *architecture.cost(),
         architecture.resolution,
         validation_accuracy=accuracy,
-        test_predictions=np.where(generator.random(len(labels)) < accuracy, labels, wrong),
+        test_predictions=np.where(is_right, labels, wrong),
+        test_log_losses=np.where(is_right, 0.08, 1.9),
         latency_ms=architecture.cost().madds / 2.6e7,
         file_bytes=4 * architecture.cost().params,
         epochs=[parts.Epoch(1.2 * 0.8**epoch, accuracy - 0.1 * 0.7**epoch) for epoch in range(12)],
@@ -89,14 +91,21 @@ def finished_search(classes, images=550):
         ],
         abstentions=thresholds.abstentions(generator.uniform(0.3, 0.98, images), labels == predictions),
         pretrained=True,
-        int8=parts.Int8(0.92, 900_000, 0.9),
-        limits=parts.Limits(madds=32_000_000),
+        quantised=[
+            parts.Quantised("int8", "model.int8.onnx", 0.92, 900_000, 0.9),
+            parts.Quantised("TFLite", "model.tflite", 0.915, 950_000, 1.1, 0.91, arena_bytes=201_344),
+        ],
+        limits={"madds": 32_000_000},
         latency_note="1 thread of a test CPU",
         search=parts.Search(
             "henas",
             "Negative log loss",
             [*candidates(generator, 59, 0.1), parts.Candidate(10**7, 10**5, None)],
             candidates(generator, 60, 0),
+            [
+                parts.Estimate(multiple, int(multiple * 31e6), accuracy)
+                for multiple, accuracy in {0.25: 0.52, 0.5: 0.7, 1: 0.78, 2: 0.83}.items()
+            ],
         ),
         split_sizes={"Training": 4 * images, "Validation": images, "Test": images},
         skipped=[parts.Skipped(f"photos/{name}/broken.jpg", "empty file") for name in classes[:30]],

@@ -1,3 +1,4 @@
+import base64
 import html
 import json
 import re
@@ -14,10 +15,12 @@ from hypothesis import strategies as st
 from report.report_samples import HOSTILE, finished_renas, finished_search
 from sklearn.metrics import confusion_matrix, recall_score
 
-from netwright.report.charts import front
+from netwright.architectures.limits import LIMITS
+from netwright.report.charts import cost_charts, front
 from netwright.report.classes import class_rows, confusion
 from netwright.report.content import Candidate, ReportContent, Search, most_confident_mistakes
 from netwright.report.page import render
+from netwright.units import Unit
 
 RUN = finished_search(["daisy", "roses", "tulips"], images=60)
 LABELS = st.lists(st.tuples(st.integers(0, 29), st.integers(0, 29)), min_size=1, max_size=80)
@@ -80,6 +83,39 @@ def test_parts_without_data_are_left_out(content, expected, tmp_path):
     text = page(content, tmp_path)
     assert sections(text) == expected
     assert not re.search(r"\b(None|nan)\b", re.sub(r'src="[^"]*"', "", text))
+
+
+def rows(text, table):
+    cells = re.search(rf'<table class="{table}">(.*?)</table>', text, re.S)[1].split("</tr>")[1:-1]
+    return [" ".join(re.sub(r"<[^>]*>", " ", row).split()) for row in cells]
+
+
+@pytest.mark.parametrize(
+    ("kept", "expected"),
+    [
+        (
+            slice(1, 4),
+            ["0.5× yours 15.5M 70.0% −8.0 points", "Yours 31M 78.0%", "2× yours 62M 83.0% +5.0 points"],
+        ),
+        (slice(1, 2), ["0.5× yours 15.5M 70.0%"]),
+    ],
+)
+def test_other_budgets_are_shown_as_untrained_estimates(kept, expected, tmp_path):
+    content = replace(RUN, search=replace(RUN.search, estimates=RUN.search.estimates[kept]))
+    assert rows(page(content, tmp_path), "estimates") == expected
+    chart = base64.b64decode(cost_charts(content)[0].source.split(",")[1]).decode()
+    assert "Estimates at multiples of the limits, untrained" in chart and ">0.5×<" in chart
+
+
+def test_a_new_limit_and_each_8_bit_copy_are_shown(tmp_path, monkeypatch):
+    monkeypatch.setitem(LIMITS, "energy", replace(LIMITS["madds"], unit=Unit(float, "{:g}mJ".format)))
+    text = page(replace(RUN, search=None, limits={"madds": 32e6, "energy": 4}), tmp_path)
+    assert "--max-madds 32M</code>" in text and "--max-energy 4mJ</code>" in text
+    assert rows(text, "figures")[1:3] == [
+        "In 8 bits model.int8.onnx 92.0% – 0.9 ms 0.9 MB",
+        "In 8 bits model.tflite 91.5% 91.0% 1.1 ms 0.95 MB",
+    ]
+    assert text.count("an arena of") == text.count("201,344 bytes") == 1
 
 
 @pytest.mark.parametrize("channels", [1, 13])
@@ -157,4 +193,4 @@ def test_in_chromium_the_page_fits_and_shows_names_as_they_are(count, width, tmp
     seen = json.loads(html.unescape(re.search(r"<body>(.*)</body>", shown, re.S)[1]))
     assert sorted(seen["names"]) == sorted(classes)
     assert (seen["scripts"], seen["broken"], seen["sticksOut"]) == (1, 0, False)
-    assert seen["height"] < 10_000
+    assert seen["height"] < 11_000

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from netwright.report.content import Candidate, Int8, Limits, Network, ReportContent, Search
+from netwright.report.content import Candidate, Network, Quantised, ReportContent, Search
 from netwright.report.verdict import compare_with_control, verdict
 
 
@@ -59,6 +59,46 @@ def test_the_verdict_follows_the_interval(wins, losses, shipped, phrases):
     assert all(phrase in said for phrase in phrases)
 
 
+@pytest.mark.parametrize(
+    ("wins", "losses", "lower_by", "said", "unsaid"),
+    [
+        (
+            20,
+            2,
+            0.2,
+            ["are better than", "0.300 against 0.500", "beats the stock one in accuracy"],
+            "does not show",
+        ),
+        (6, 4, 0.2, ["are better than", "searched network's lower log loss does not show"], "beats"),
+        (
+            6,
+            4,
+            -0.2,
+            ["are worse than", "stock network's lower log loss does not", "the one delivered"],
+            "beats",
+        ),
+        (20, 2, 0, ["neither clearly better", "beats the stock one in accuracy"], "disagree"),
+        (
+            2,
+            20,
+            0.2,
+            ["disagree: the stock network is the better one if you use only its labels"],
+            "does not show",
+        ),
+        (20, 2, -0.2, ["disagree: the searched network is the better one if you use only"], "does not show"),
+    ],
+)
+def test_each_claim_rests_on_its_own_figure(wins, losses, lower_by, said, unsaid):
+    content = run(wins, losses, "searched")
+    searched = replace(content.searched, test_log_losses=np.full(200, 0.5 - lower_by))
+    stock = replace(content.stock, test_log_losses=np.full(200, 0.5))
+    found = verdict(replace(content, searched=searched, stock=stock))
+    text = " ".join(found.sentences)
+    assert all(phrase in text for phrase in said) and unsaid not in text
+    assert found.headline == verdict(content).headline
+    assert "log loss" not in " ".join(verdict(content).sentences)
+
+
 def test_the_verdict_reports_the_shipped_network_and_only_once_there_is_one():
     assert "90.0% of 200" in verdict(run(20, 2, "stock")).sentences[0]
     alone = verdict(replace(run(20, 2, "searched"), stock=None, no_stock="None fits."))
@@ -85,6 +125,8 @@ def test_test_images_that_are_like_training_images_are_named_beside_the_accuracy
 
 @pytest.mark.parametrize(("latency", "phrase"), [(2.5, "breaks the limit of 2 ms"), (None, "on the device")])
 def test_an_int8_file_that_may_break_the_latency_limit_is_remarked(latency, phrase):
-    content = replace(run(20, 2, "searched"), limits=Limits(latency_ms=2))
-    assert phrase in verdict(replace(content, int8=Int8(0.9, 1, latency))).sentences[-1]
-    assert "int8" not in verdict(replace(content, int8=Int8(0.9, 1, 1.9))).sentences[-1]
+    def last_sentence(latency):
+        copy = Quantised("int8", "model.int8.onnx", 0.9, 1, latency)
+        return verdict(replace(run(20, 2, "searched"), limits={"latency": 2}, quantised=[copy])).sentences[-1]
+
+    assert phrase in last_sentence(latency) and "int8" not in last_sentence(1.9)

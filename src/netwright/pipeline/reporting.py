@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from netwright.architectures.documents import from_document
+from netwright.architectures.limits import LIMITS
 from netwright.architectures.mobile import MobileArchitecture
 from netwright.architectures.wired import OPERATIONS, WiredArchitecture
 from netwright.files import write_bytes
@@ -19,6 +20,10 @@ from netwright.runs.state import ROLES
 from netwright.studies.store import read_trials
 
 THUMBNAILS_FILE = "mistakes.npy"  # of the mistakes, and then of the groups that are shown
+QUANTISED = {
+    "int8": ("int8", "model.int8.onnx"),
+    "tflite": ("TFLite", "model.tflite"),
+}  # by key of the result
 VIEW_NAMES = {"mirror": "mirrored", "flip": "flipped vertically", "turn": "turned by quarters"}
 
 
@@ -61,13 +66,18 @@ def _training_settings(run: Run) -> dict[str, str]:
     settings, plan = run[state.SETTINGS], run[state.PLAN]
     allowed = run.get(state.VIEWS) or ["mirror"] * bool(run.get(state.MIRROR))
     asked = Settings(mirror=settings["mirror"], turn=settings.get("turn")).views(allowed)
-    return {
+    shown = {
         "Objective": "mean recall" if plan.get("balanced") else "accuracy",
         "Last pass with the validation images": "yes" if plan.get("last_pass") else "no",
         "Framing": "the centre" if plan["crop_fraction"] else "the whole image",
         "Training images": ", ".join(text for name, text in VIEW_NAMES.items() if asked[name])
         or "not mirrored",
     }
+    if seconds := settings.get("time"):
+        shown["Time allowed"] = f"{seconds:g} s" if seconds % 60 else f"{seconds / 60:g} min"
+    if plan.get("continues"):
+        shown["Continued from"] = "an earlier run's weights"
+    return shown
 
 
 def _network(run: Run, role: state.Fact[state.Trained], outcome: Mapping[str, Any]) -> parts.Network | None:
@@ -75,6 +85,7 @@ def _network(run: Run, role: state.Fact[state.Trained], outcome: Mapping[str, An
         return None
     architecture = from_document(record["architecture"])
     measured = outcome.get("result", {}).get(role) or {}
+    log_losses = outcome.get("log_losses", {}).get(role)
     return parts.Network(
         record["title"],
         architecture.cost().madds,
@@ -86,7 +97,24 @@ def _network(run: Run, role: state.Fact[state.Trained], outcome: Mapping[str, An
         measured.get("file_bytes"),
         [parts.Epoch(**epoch) for epoch in record["curve"]],
         architecture if isinstance(architecture, MobileArchitecture) else None,
+        np.array(log_losses) if log_losses else None,
     )
+
+
+def _quantised(result: Mapping[str, Any]) -> list[parts.Quantised]:
+    return [
+        parts.Quantised(
+            kind,
+            file,
+            copy["test_accuracy"],
+            copy["file_bytes"],
+            copy["latency_ms"],
+            copy.get("test_mean_recall"),
+            copy.get("arena_bytes"),
+        )
+        for key, (kind, file) in QUANTISED.items()
+        if (copy := result.get(key))
+    ]
 
 
 def _candidates(database: Path) -> list[parts.Candidate]:
@@ -121,7 +149,11 @@ def report_content(run: Run) -> parts.ReportContent:
     result, search = outcome.get("result", {}), None
     if candidates := _candidates(run.database):
         control = _candidates(run.folder / CONTROL_DATABASE)
-        search = parts.Search(settings["method"], run[state.SCORE_NAME], candidates, control)
+        estimates = [
+            parts.Estimate(each["multiple"], each["madds"], each["accuracy"])
+            for each in run.get(state.OTHER_BUDGETS) or ()
+        ]
+        search = parts.Search(settings["method"], run[state.SCORE_NAME], candidates, control, estimates)
     mistakes, groups = _pictured(run, outcome)
     return parts.ReportContent(
         title=data["name"],
@@ -141,8 +173,8 @@ def report_content(run: Run) -> parts.ReportContent:
         crop_fraction=plan["crop_fraction"],
         levels=plan.get("levels"),
         pretrained=plan.get("pretrained", bool(run.get(state.PARENT) or run.get(state.STOCK))),
-        int8=parts.Int8(**result["int8"]) if result.get("int8") else None,
-        limits=parts.Limits(settings["max_madds"], settings["max_params"], settings["max_latency"]),
+        quantised=_quantised(result),
+        limits={name: amount for name in LIMITS if (amount := settings.get(f"max_{name}"))},
         latency_note=about["latency"],
         search=search,
         wiring=_wiring(run),

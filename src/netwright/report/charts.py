@@ -13,7 +13,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from netwright.report.content import Candidate, Network, ReportContent, Search
+from netwright.report.content import Candidate, Estimate, Network, ReportContent, Search
 from netwright.units import format_count
 
 # Blue and orange stay apart for colour-blind readers. The page's style sheet takes them from here.
@@ -38,7 +38,12 @@ STYLE: dict[Any, Any] = {
     "ytick.color": "#5b6474",
     **{f"{axis}tick.{kind}.size": 0 for axis in "xy" for kind in ("major", "minor")},
 }
-COSTS = {"madds": "Multiply-adds per image", "latency_ms": "Milliseconds per image", "params": "Parameters"}
+# The limits that candidates are measured in: the attribute that holds the measure, and its label.
+COSTS = {
+    "madds": ("madds", "Multiply-adds per image"),
+    "latency": ("latency_ms", "Milliseconds per image"),
+    "params": ("params", "Parameters"),
+}
 
 
 @dataclass
@@ -57,17 +62,16 @@ def _drawing(charts: list[Chart], across: str, up: str, *, is_wide: bool = False
         figure = Figure((FULL if is_wide else HALF, 3.5), layout="constrained")
         axes = figure.add_subplot(xlabel=across, ylabel=up)
         yield axes
-        if axes.get_legend_handles_labels()[0]:
-            figure.legend(
-                loc="outside upper left", ncols=6 if is_wide else 2, frameon=False, handlelength=1.4
-            )
+        if entries := len(axes.get_legend_handles_labels()[0]):
+            columns = (entries if entries <= 5 else 3) if is_wide else 2
+            figure.legend(loc="outside upper left", ncols=columns, frameon=False, handlelength=1.4)
         buffer = io.BytesIO()
         figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     source = "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
     charts.append(Chart(f"{up} against {across.lower()}", is_wide, source))
 
 
-def _points(items: Sequence[Candidate | Network], across: str, up: str) -> np.ndarray:
+def _points(items: Sequence[Candidate | Estimate | Network], across: str, up: str) -> np.ndarray:
     """Two rows of coordinates, for the items that have both."""
     pairs = np.array([(getattr(each, across), getattr(each, up)) for each in items], float).reshape(-1, 2)
     return pairs[np.isfinite(pairs).all(axis=1)].T
@@ -92,24 +96,40 @@ def front(points: np.ndarray) -> np.ndarray:
     return ordered[:, np.diff(np.maximum.accumulate(ordered[1]), prepend=-np.inf) > 0]
 
 
+def _estimates(axes: Axes, estimates: Sequence[Estimate]) -> None:
+    """On a logarithmic axis, so that half and twice the budget lie equally far from it."""
+    points = _points(estimates, "madds", "validation_accuracy")
+    label = "Estimates at multiples of the limits, untrained"
+    axes.plot(*points, "s:", color=COLOURS["ink"], markerfacecolor="w", linewidth=1, zorder=1.9, label=label)
+    for estimate, point in zip(estimates, points.T, strict=True):
+        axes.annotate(f"{estimate.multiple:g}×", point, (-7, 5), textcoords="offset points", ha="right")
+    axes.set_xscale("log")
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
+    axes.xaxis.set_minor_locator(ticker.NullLocator())
+
+
 def cost_charts(content: ReportContent) -> list[Chart]:
     """Accuracy against multiply-adds, against time if it is known, and against parameters if limited."""
-    candidates, charts = content.search.candidates if content.search else (), list[Chart]()
-    costs = [cost for cost in COSTS if _points(candidates, cost, "validation_accuracy").size]
-    costs = [cost for cost in costs if cost != "params" or content.limits.params]
-    for cost in costs:
-        points = _points(candidates, cost, "validation_accuracy")
-        with _drawing(charts, COSTS[cost], f"Validation {content.measure}", is_wide=True) as axes:
+    charts: list[Chart] = []
+    if not (search := content.search):
+        return charts
+    for name, (cost, across) in COSTS.items():
+        points, limit = _points(search.candidates, cost, "validation_accuracy"), content.limits.get(name)
+        if not points.size or (name == "params" and not limit):
+            continue
+        with _drawing(charts, across, f"Validation {content.measure}", is_wide=True) as axes:
             _dots(axes, points, "faint", "Candidates, untrained")
             axes.step(
                 *front(points), where="post", color=COLOURS["searched"], linewidth=1.2, label="Their front"
             )
+            if name == "madds" and search.estimates:
+                _estimates(axes, search.estimates)
             for role, marker in (("searched", "o"), ("stock", "D")):
                 network = getattr(content, role)
                 if (trained := _points([network] if network else [], cost, "validation_accuracy")).size:
                     colour, label = COLOURS[role], f"{role.title()} network, trained"
                     axes.plot(*trained, marker, color=colour, markersize=9, markeredgecolor="w", label=label)
-            if limit := getattr(content.limits, cost):
+            if limit:
                 axes.axvline(limit, color=COLOURS["ink"], linestyle=(0, (4, 3)), linewidth=1, label="Limit")
             axes.xaxis.set_major_formatter(lambda value, _: format_count(value))
             axes.margins(0.06, 0.08)

@@ -31,23 +31,29 @@ class Network:
     file_bytes: int | None = None
     epochs: Sequence[Epoch] = ()
     architecture: MobileArchitecture | None = None
+    test_log_losses: np.ndarray | None = None  # of each test image; older runs did not store them
 
 
 @dataclass(frozen=True)
-class Int8:
-    """The quantised copy of the shipped network."""
+class Quantised:
+    """An 8-bit copy of the shipped network."""
 
+    kind: str  # "int8" or "TFLite"
+    file: str
     test_accuracy: float
     file_bytes: int
     latency_ms: float | None  # unknown where the limit is for another device
     test_mean_recall: float | None = None
+    arena_bytes: int | None = None  # the working memory that it needs
 
 
 @dataclass(frozen=True)
-class Limits:
-    madds: int | None = None
-    params: int | None = None
-    latency_ms: float | None = None
+class Estimate:
+    """The evenly thinned parent at a multiple of the limits, before any training of its own."""
+
+    multiple: float
+    madds: int
+    validation_accuracy: float
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,7 @@ class Search:
     score_name: str  # an axis label, such as "Negative log loss"
     candidates: Sequence[Candidate]  # in the order of evaluation
     control: Sequence[Candidate] = ()  # random candidates under the same limits
+    estimates: Sequence[Estimate] = ()  # from the smallest multiple
 
 
 @dataclass(frozen=True)
@@ -129,8 +136,8 @@ class ReportContent:
     levels: Sequence[float] | None = None
     pretrained: bool = False  # whether the network descends from pretrained weights
     mistakes: Sequence[Mistake] = ()  # of the shipped network; see `most_confident_mistakes`
-    int8: Int8 | None = None
-    limits: Limits = Limits()
+    quantised: Sequence[Quantised] = ()
+    limits: Mapping[str, float] = field(default_factory=dict)  # by their names in `LIMITS`
     latency_note: str = ""  # how latency was measured, such as "1 thread of AMD EPYC 7B13"
     search: Search | None = None
     wiring: Wiring | None = None

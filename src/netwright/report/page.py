@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 from scipy.stats import kendalltau
 
+from netwright.architectures.limits import LIMITS
 from netwright.report import charts, drawings
 from netwright.report.classes import class_rows, confusion
 from netwright.report.content import ReportContent, Search
@@ -32,6 +33,7 @@ def render(content: ReportContent) -> bytes:
         "percent": "{:.1%}".format,
         "number": "{:,}".format,
         "count": format_count,
+        "signed": lambda value, digits: f"{value:+.{digits}f}".replace("-", "−"),
         "megabytes": lambda count: f"{count / 1e6:.3g} MB",
         "milliseconds": "{:.3g} ms".format,
         "shell": shlex.join,
@@ -44,6 +46,7 @@ def render(content: ReportContent) -> bytes:
         colours=charts.COLOURS,
         drawings=drawings,
         networks=_networks(content),
+        limits={name: LIMITS[name].unit.write(amount) for name, amount in content.limits.items()},
         cost_charts=charts.cost_charts(content),
         training_charts=charts.training_charts(content),
         search=_search(content.search) if content.search else None,

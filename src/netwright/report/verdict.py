@@ -1,6 +1,7 @@
 """What the numbers allow one to say, in plain words. The report and the closing summary share it."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ class Verdict:
     headline: str
     sentences: tuple[str, ...]
     difference: Interval | None = None  # searched minus stock, in the objective on the test images
+    log_loss: Interval | None = None  # stock minus searched, so that here too a gain is above zero
 
 
 @dataclass(frozen=True)
@@ -71,12 +73,25 @@ def verdict(content: ReportContent) -> Verdict:
         baseline_sentence(answers, content.classes),
     ]
     accuracy, recall = answers.score(balanced=False), answers.score(balanced=True)
-    headline, difference = f"Your model has {accuracy:.1%} accuracy and {recall:.1%} mean recall", None
+    headline = f"Your model has {accuracy:.1%} accuracy and {recall:.1%} mean recall"
+    difference = log_loss = None
     searched, stock = content.answers(content.searched), content.answers(content.stock)
     if content.searched and content.stock and searched and stock:
         difference = searched.lead_over(stock, content.balanced)
-        sentences += [_against_stock(difference, content), *_savings(content.searched, content.stock)]
-        if content.shipped == "stock" or difference.outcome == "loss":
+        rival = f"a fine-tuned {content.stock.name} within the same limits"
+        ours, theirs = content.searched.test_log_losses, content.stock.test_log_losses
+        if ours is not None and theirs is not None:
+            log_loss = answers.log_loss_lead(ours, theirs, content.balanced)
+            means = [answers.mean(each, content.balanced) for each in (ours, theirs)]
+            sentences.append(_in_log_loss(log_loss, means, rival))
+        sentences += [
+            _in_objective(difference, content.measure, "the stock one" if log_loss else rival),
+            *_both_figures(difference, log_loss, content.measure),
+            *_savings(content.searched, content.stock),
+        ]
+        if content.shipped == "stock" or any(
+            each.outcome == "loss" for each in (difference, log_loss) if each
+        ):
             sentences.append(
                 f"The {content.shipped} network is the one delivered, because that choice is made on the "
                 "validation images and never on the test images."
@@ -89,7 +104,7 @@ def verdict(content: ReportContent) -> Verdict:
         headline = warning
         if answers.score(content.balanced) > answers.majority.score(content.balanced):
             sentences.insert(2 + bool(content.familiar), f"Its lead in {content.measure} could be luck.")
-    return Verdict(headline, (*sentences, *_int8_latency(content)), difference)
+    return Verdict(headline, (*sentences, *_quantised_latency(content)), difference, log_loss)
 
 
 def _figures(answers: Answers) -> str:
@@ -114,8 +129,16 @@ def _flattery(content: ReportContent, answers: Answers) -> list[str]:
     ]
 
 
-def _against_stock(difference: Interval, content: ReportContent) -> str:
-    assert content.stock
+def _in_log_loss(lead: Interval, means: Sequence[float], rival: str) -> str:
+    quality = {"gain": "better", "no evidence": "neither clearly better nor clearly worse", "loss": "worse"}
+    return (
+        f"The searched network's probabilities are {quality[lead.outcome]} than those of {rival}: "
+        f"its log loss on the test images is {means[0]:.3f} against {means[1]:.3f} "
+        f"(95% interval of stock minus searched: {lead.low:+.3f} to {lead.high:+.3f})."
+    )
+
+
+def _in_objective(difference: Interval, measure: str, rival: str) -> str:
     points = difference.estimate * 100
     side = "ahead of" if points > 0 else "behind"
     standing = f"{abs(points):.1f} points {side}" if points else "level with"
@@ -125,22 +148,35 @@ def _against_stock(difference: Interval, content: ReportContent) -> str:
         "loss": "the stock network beats the searched one",
     }[difference.outcome]
     return (
-        f"In {content.measure}, the searched network is {standing} a fine-tuned {content.stock.name} within "
-        f"the same limits (95% interval: {difference.low * 100:+.1f} to {difference.high * 100:+.1f} "
-        f"points), so {conclusion}."
+        f"In {measure}, the searched network is {standing} {rival} (95% interval: "
+        f"{difference.low * 100:+.1f} to {difference.high * 100:+.1f} points), so {conclusion} in {measure}."
     )
 
 
-def _int8_latency(content: ReportContent) -> list[str]:
-    if not (content.int8 and (limit := content.limits.latency_ms)):
+def _both_figures(difference: Interval, log_loss: Interval | None, measure: str) -> list[str]:
+    """Where the log loss shows something that the objective does not."""
+    if not log_loss or log_loss.outcome in ("no evidence", difference.outcome):
         return []
-    if (latency := content.int8.latency_ms) is None:
-        return ["The latency limit holds only for the float file: time the int8 file on the device."]
-    if latency > limit:
-        return [
-            f"The int8 file takes {latency:.3g} ms and breaks the limit of {limit:g} ms: use the float file."
-        ]
-    return []
+    lower, other = ("searched", "stock") if log_loss.outcome == "gain" else ("stock", "searched")
+    if difference.outcome == "no evidence":
+        return [f"The {lower} network's lower log loss does not show that its {measure} is higher."]
+    return [
+        f"The two figures disagree: the {other} network is the better one if you use only its labels, and "
+        f"the {lower} network if you rely on its probabilities."
+    ]
+
+
+def _quantised_latency(content: ReportContent) -> Iterator[str]:
+    if not (limit := content.limits.get("latency")):
+        return
+    for copy in content.quantised:
+        if copy.latency_ms is None:
+            yield f"The latency limit holds only for the float file: time the {copy.kind} file on the device."
+        elif copy.latency_ms > limit:
+            yield (
+                f"The {copy.kind} file takes {copy.latency_ms:.3g} ms and breaks the limit of {limit:g} ms: "
+                "use the float file."
+            )
 
 
 def _savings(searched: Network, stock: Network) -> list[str]:
@@ -156,4 +192,6 @@ def _savings(searched: Network, stock: Network) -> list[str]:
     ]
     if not phrases:
         return []
-    return [f"It needs {' and '.join(filter(None, [', '.join(phrases[:-1]), phrases[-1]]))}."]
+    return [
+        f"The searched network needs {' and '.join(filter(None, [', '.join(phrases[:-1]), phrases[-1]]))}."
+    ]
