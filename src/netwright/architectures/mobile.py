@@ -1,21 +1,16 @@
-"""A stack of MBConv blocks as immutable data, and its cost by arithmetic."""
+"""A stack of MBConv blocks as immutable data, and the operations that it comes to."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from functools import lru_cache
+from typing import Literal
 
+from netwright.architectures.operations import CACHED_SEGMENTS, Lowered, Segment
 from netwright.errors import NetwrightError
 
 Activation = Literal["relu", "hardswish", "silu"]
 Gate = Literal["hardsigmoid", "sigmoid"]
 MOST_RESOLUTION, MOST_CHANNELS, MOST_BLOCKS = 1024, 8192, 200
-
-
-class Cost(NamedTuple):
-    """Multiply-adds of convolutions and linear layers for one image, and trainable parameters."""
-
-    madds: int
-    params: int
 
 
 @dataclass(frozen=True)
@@ -34,7 +29,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class MobileArchitecture:
+class MobileArchitecture(Lowered):
     """Stem, stages of blocks, 1×1 head convolution, pooling, one hidden layer, classifier."""
 
     resolution: int
@@ -91,25 +86,55 @@ class MobileArchitecture:
                 if broken:
                     raise NetwrightError(f"Block {number} {cause}.")
 
-    def cost(self) -> Cost:
-        size = -(-self.resolution // 2)
-        weights = self.channels * 9 * self.stem
-        madds, params = weights * size**2, weights + 2 * self.stem
-        for inputs, block in self.blocks():
-            if block.expands:
-                madds += inputs * block.hidden * size**2
-                params += (inputs + 2) * block.hidden
-            size = -(-size // block.stride)
-            weights = block.hidden * (block.kernel**2 + block.width)
-            madds += weights * size**2
-            params += weights + 2 * (block.hidden + block.width)
-            if block.squeeze:
-                madds += 2 * block.hidden * block.squeeze
-                params += 2 * block.hidden * block.squeeze + block.hidden + block.squeeze
-        weights = self.stages[-1][-1].width * self.head
-        linear = self.head * self.hidden + (self.hidden or self.head) * self.classes
-        biases = 2 * self.head + self.hidden * self.hidden_bias + self.classes
-        return Cost(madds + weights * size**2 + linear, params + weights + linear + biases)
+    def segments(self) -> list[Segment]:
+        parts = [_stem(self.channels, self.resolution, self.stem, self.activation)]
+        for stage in self.stages:
+            for block in stage:
+                parts.append(_block(parts[-1].shapes[-1], block, self.gate))
+        ending = self.head, self.hidden, self.hidden_bias, self.classes, self.activation
+        return [*parts, _head(parts[-1].shapes[-1], *ending)]
+
+
+@lru_cache(CACHED_SEGMENTS)
+def _stem(channels: int, resolution: int, width: int, activation: Activation) -> Segment:
+    segment = Segment(channels, resolution)
+    segment.append("standardise")
+    segment.append("convolution", width, kernel=3, stride=2, activation=activation, vectors=2)
+    return segment
+
+
+@lru_cache(CACHED_SEGMENTS)
+def _block(shape: tuple[int, int], block: Block, gate: Gate) -> Segment:
+    segment, activation = Segment(*shape), block.activation
+    if block.expands:
+        segment.append("convolution", block.hidden, activation=activation, vectors=2)
+    filtered = segment.append(
+        "depthwise", kernel=block.kernel, stride=block.stride, activation=activation, vectors=2
+    )
+    if block.squeeze:
+        segment.append("pool")
+        segment.append(
+            "linear", block.squeeze, activation="silu" if activation == "silu" else "relu", vectors=1
+        )
+        gates = segment.append("linear", block.hidden, activation=gate, vectors=1)
+        segment.append("multiply", sources=(filtered, gates))
+    projected = segment.append("convolution", block.width, vectors=2)
+    if block.residual:
+        segment.append("add", sources=(projected, 0))
+    return segment
+
+
+@lru_cache(CACHED_SEGMENTS)
+def _head(
+    shape: tuple[int, int], width: int, hidden: int, hidden_bias: bool, classes: int, activation: Activation
+) -> Segment:
+    segment = Segment(*shape)
+    segment.append("convolution", width, activation=activation, vectors=2)
+    segment.append("pool")
+    if hidden:
+        segment.append("linear", hidden, activation=activation, vectors=int(hidden_bias))
+    segment.append("linear", classes, vectors=1)
+    return segment
 
 
 def round_channels(channels: float) -> int:

@@ -1,11 +1,11 @@
-"""A network of wired graphs, as ReNAS finds it, as immutable data; and its cost by arithmetic."""
+"""A network of wired graphs, as ReNAS finds it, as immutable data; and the operations that it comes to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from netwright.architectures.mobile import Cost
+from netwright.architectures.operations import Cost, Lowered, Segment
 from netwright.errors import NetwrightError
 
 # The kernel's side, and whether a depthwise convolution has it and a 1×1 convolution follows.
@@ -80,6 +80,14 @@ class Dag:
             sources.setdefault(link[2], {}).setdefault(link[3], []).append(link[:2])
         return sources
 
+    def reads(self, node: int) -> tuple[list[int], list[int]]:
+        """The nodes that `node` reads, and each link's place among the blocks of those, laid end to end."""
+        links = [source for sources in self.sources[node].values() for source in sources]
+        nodes = sorted({source for source, _ in links})
+        blocks: list[tuple[int, ...]] = [(each, block) for each in nodes for block in self.sources[each]]
+        places = {block: place for place, block in enumerate(blocks)}
+        return nodes, [places[link] for link in links]
+
 
 class Node(NamedTuple):
     """The sizes of one node that is computed."""
@@ -94,17 +102,27 @@ class Node(NamedTuple):
     side: int  # of the output
     fan_in: int  # links into each block
 
-    def cost(self) -> Cost:
+    def lower(self, segment: Segment, sources: Sequence[int], links: Sequence[int], last: bool) -> int:
+        """A node's ReLU belongs to what comes before it: its links, or the last node of the previous DAG."""
         kernel, separable = OPERATIONS[self.operation]
-        mixing = self.inputs // self.groups * self.outputs
-        weights = self.inputs * kernel**2 + mixing if separable else mixing * kernel**2
-        # A link is one weight, and one multiply-add for each value of the block that it carries.
-        madds = (weights + self.fan_in * self.inputs) * self.side**2
-        return Cost(madds, weights + self.fan_in * self.groups + 2 * self.outputs)
+        window = {"kernel": kernel, "stride": self.stride}
+        if links:
+            segment.append(
+                "mix", self.inputs, sources, groups=self.groups, activation="relu", links=tuple(links)
+            )
+        if separable:
+            segment.append("depthwise", 0, (), **window)
+        ending = {"groups": self.groups, "activation": "relu" if last else None, "vectors": 2}
+        return segment.append("convolution", self.outputs, (), **ending, **({} if separable else window))
+
+    def cost(self) -> Cost:
+        segment = Segment(self.inputs, self.side * self.stride)
+        self.lower(segment, [0], [0] * self.fan_in * self.groups, last=False)
+        return segment.cost
 
 
 @dataclass(frozen=True)
-class WiredArchitecture:
+class WiredArchitecture(Lowered):
     """Stem, DAGs, pooling, classifier."""
 
     resolution: int
@@ -143,10 +161,23 @@ class WiredArchitecture:
                 yield Node(index, number, dag.operations[number], *reading, side, fan_in)
             inputs = width
 
-    def cost(self) -> Cost:
-        stem, head = self.channels * STEM_KERNEL**2 * self.stem, self.widths[-1] * self.classes
-        costs = [node.cost() for node in self.nodes()]
-        return Cost(
-            stem * (-(-self.resolution // self.stem_stride)) ** 2 + sum(cost.madds for cost in costs) + head,
-            stem + 2 * self.stem + sum(cost.params for cost in costs) + head + self.classes,
+    def segments(self) -> list[Segment]:
+        segment = Segment(self.channels, self.resolution)
+        outputs: dict[int, int] = {}  # of the nodes of the DAG in hand
+        segment.append("standardise")
+        segment.append(
+            "convolution",
+            self.stem,
+            kernel=STEM_KERNEL,
+            stride=self.stem_stride,
+            activation="relu",
+            vectors=2,
         )
+        for node in self.nodes():
+            dag = self.dags[node.dag]
+            read, links = dag.reads(node.number)
+            sources, last = [outputs[each] for each in read], node.number == len(dag.operations) - 1
+            outputs[node.number] = node.lower(segment, sources, links, last)
+        segment.append("pool")
+        segment.append("linear", self.classes, vectors=1)
+        return [segment]

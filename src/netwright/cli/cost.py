@@ -2,17 +2,13 @@
 
 import json
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from netwright.cli.search import AsJson
 from netwright.errors import NetwrightError
 from netwright.units import format_count
-
-if TYPE_CHECKING:
-    from netwright.architectures.wired import WiredArchitecture
 
 MOST_TIMED_PARAMS = 200_000_000
 
@@ -48,8 +44,10 @@ def cost(
             "is the most that can be timed: make it smaller."
         )
     else:
-        graph = timing_graph(shape) if isinstance(shape, MobileArchitecture) else _exported(shape)
-        latency, where = measure_latency(graph, seconds=0.3), f"measured on {THREADS} thread of {cpu_name()}"
+        latency, where = (
+            measure_latency(timing_graph(shape), seconds=0.3),
+            f"measured on {THREADS} thread of {cpu_name()}",
+        )
     if as_json:
         counts = {"madds": madds, "params": params, "resolution": shape.resolution, "classes": shape.classes}
         print(json.dumps({**counts, "latency_ms": latency, "latency": where}, indent=2))
@@ -57,24 +55,3 @@ def cost(
     print(f"Multiply-adds  {format_count(madds)} ({madds:,}) at {shape.resolution} px")
     print(f"Parameters     {format_count(params)} ({params:,}) with {shape.classes:,} classes")
     print(f"Latency        {latency:.2f} ms, {where}")
-
-
-def _exported(shape: "WiredArchitecture") -> bytes:
-    import torch
-
-    from netwright.export.onnx import export_onnx
-    from netwright.networks.build import build
-
-    size, classes = shape.resolution, [str(number) for number in range(shape.classes)]
-    samples = torch.zeros(1, shape.channels, size, size)
-    with TemporaryDirectory() as folder:
-        path = Path(folder) / "model.onnx"
-        export_onnx(
-            build(shape),
-            path,
-            size=size,
-            channels=shape.channels,
-            classes=classes,
-            samples=samples,
-        )
-        return path.read_bytes()

@@ -6,12 +6,10 @@ It is for timing only: its weights are constants, since speed does not depend on
 import math
 
 import numpy as np
-import onnx
-from onnx import helper
 
-from netwright.architectures.mobile import Block, Gate, MobileArchitecture
+from netwright.architectures.operations import Lowered, Operation
 from netwright.export.nodes import Nodes
-from netwright.export.session import INPUT_NAME, OPSET, OUTPUT_NAME
+from netwright.export.session import INPUT_NAME
 
 _OPERATORS = {"relu": "Relu", "hardswish": "HardSwish", "sigmoid": "Sigmoid"}
 
@@ -21,59 +19,58 @@ class _Builder(Nodes):
         # Averages keep the activations ordinary numbers: denormal ones would be slow.
         return self.tensor(np.full(shape, 1 / math.prod(shape[1:]), np.float32))
 
-    def activate(self, name: str, source: str) -> str:
+    def activate(self, name: str | None, source: str) -> str:
+        if name is None:
+            return source
         if name == "silu":
             return self.node("Mul", source, self.node("Sigmoid", source))
         if name == "hardsigmoid":
             return self.node("HardSigmoid", source, alpha=1 / 6)
         return self.node(_OPERATORS[name], source)
 
-    def convolve(
-        self, source: str, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1
-    ) -> str:
-        weights = self.weights(outputs, inputs // groups, kernel, kernel), self.weights(outputs)
-        window = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "pads": [kernel // 2] * 4}
-        return self.node("Conv", source, *weights, group=groups, **window)
+    def reshape(self, source: str, *shape: int) -> str:
+        return self.node("Reshape", source, self.tensor(np.array([-1, *shape], np.int64)))
 
-    def linear(self, source: str, inputs: int, outputs: int) -> str:
-        return self.node("Gemm", source, self.weights(outputs, inputs), self.weights(outputs), transB=1)
+    def mix(self, each: Operation, sources: list[str], channels: list[int]) -> str:
+        width, blocks = each.outputs // each.groups, list[str]()
+        for source, count in zip(sources, channels, strict=True):
+            self.node("Split", self.reshape(source, count // width, width * each.side, each.side), axis=1)
+            self.nodes[-1].output.extend(f"node{len(self.nodes)}.{n}" for n in range(1, count // width))
+            blocks += self.nodes[-1].output
+        read = self.node("Concat", *(blocks[link] for link in each.links), axis=1)
+        weights = self.weights(each.groups, len(each.links) // each.groups, 1, 1)
+        return self.reshape(
+            self.node("Conv", read, weights, group=each.groups), each.outputs, *[each.side] * 2
+        )
 
-    def pool(self, source: str) -> str:
-        return self.node("Flatten", self.node("GlobalAveragePool", source))
+    def operate(self, each: Operation, sources: list[str], channels: list[int]) -> str:
+        source, shape = sources[0], (each.outputs, each.inputs // each.groups)
+        match each.kind:
+            case "standardise":
+                centred = self.node("Sub", source, self.weights(1, each.inputs, 1, 1))
+                return self.node("Div", centred, self.weights(1, each.inputs, 1, 1))
+            case "linear":
+                return self.node("Gemm", source, self.weights(*shape), self.weights(each.outputs), transB=1)
+            case "pool":
+                return self.node("Flatten", self.node("GlobalAveragePool", source))
+            case "multiply":
+                return self.node("Mul", source, self.reshape(sources[1], each.outputs, 1, 1))
+            case "add":
+                return self.node("Add", *sources)
+            case "mix":
+                return self.mix(each, sources, channels)
+        weights = self.weights(*shape, each.kernel, each.kernel), self.weights(each.outputs)
+        window = {"strides": [each.stride] * 2, "pads": [each.kernel // 2] * 4}
+        return self.node("Conv", source, *weights, group=each.groups, **window)
 
-    def block(self, source: str, inputs: int, block: Block, gate: Gate) -> str:
-        hidden, features = block.hidden, source
-        if block.expands:
-            features = self.activate(block.activation, self.convolve(features, inputs, hidden))
-        features = self.convolve(features, hidden, hidden, block.kernel, block.stride, hidden)
-        features = self.activate(block.activation, features)
-        if block.squeeze:
-            gates = self.linear(self.pool(features), hidden, block.squeeze)
-            gates = self.activate("silu" if block.activation == "silu" else "relu", gates)
-            gates = self.activate(gate, self.linear(gates, block.squeeze, hidden))
-            gates = self.node("Reshape", gates, self.tensor(np.array([-1, hidden, 1, 1], np.int64)))
-            features = self.node("Mul", features, gates)
-        features = self.convolve(features, hidden, block.width)
-        return self.node("Add", features, source) if block.residual else features
 
-
-def timing_graph(architecture: MobileArchitecture) -> bytes:
+def timing_graph(architecture: Lowered) -> bytes:
     """A serialised ONNX model with the operators and shapes of the exported network."""
-    shape, build = architecture, _Builder()
-    features = build.node("Sub", INPUT_NAME, build.weights(1, shape.channels, 1, 1))
-    features = build.node("Div", features, build.weights(1, shape.channels, 1, 1))
-    features = build.activate(shape.activation, build.convolve(features, shape.channels, shape.stem, 3, 2))
-    for inputs, block in shape.blocks():
-        features = build.block(features, inputs, block, shape.gate)
-    features = build.convolve(features, shape.stages[-1][-1].width, shape.head)
-    features = build.pool(build.activate(shape.activation, features))
-    if shape.hidden:
-        features = build.activate(shape.activation, build.linear(features, shape.head, shape.hidden))
-    build.linear(features, shape.hidden or shape.head, shape.classes)
-    build.nodes[-1].output[0] = OUTPUT_NAME
-    sizes: list[str | int] = ["batch", shape.channels, shape.resolution, shape.resolution]
-    images = helper.make_tensor_value_info(INPUT_NAME, onnx.TensorProto.FLOAT, sizes)
-    logits = helper.make_tensor_value_info(OUTPUT_NAME, onnx.TensorProto.FLOAT, ["batch", shape.classes])
-    graph = helper.make_graph(build.nodes, "timing", [images], [logits], build.tensors)
-    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
-    return model.SerializeToString()
+    operations, build = architecture.operations(), _Builder()
+    names, channels = [INPUT_NAME], [operations[0].inputs, *(each.outputs for each in operations)]
+    for each in operations:
+        output = build.operate(
+            each, [names[at] for at in each.sources], [channels[at] for at in each.sources]
+        )
+        names.append(build.activate(each.activation, output))
+    return build.model(channels[0], operations[0].side, channels[-1]).SerializeToString()

@@ -13,9 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from netwright.architectures.mobile import MobileArchitecture
+from netwright.architectures.mobile import Block, MobileArchitecture, round_channels
 from netwright.architectures.parents import PARENTS
-from netwright.carving.space import CarvedSpace
 from netwright.errors import NetwrightError
 from netwright.export.graph import timing_graph
 from netwright.export.session import open_session
@@ -125,17 +124,32 @@ def fit_profile(
 
 
 def random_architecture(generator: np.random.Generator) -> MobileArchitecture:
-    """From the carved space of any parent, spread from its smallest networks to the parent itself."""
+    """Any parent thinned at random, spread from a tenth of its channels to the parent itself."""
     parent = list(PARENTS.values())[generator.integers(len(PARENTS))].architecture
     classes = int(generator.choice([2, 10, 100, 1000], p=[0.4, 0.4, 0.1, 0.1]))
-    space = CarvedSpace(replace(parent, classes=classes), (4 * round(8 * 8 ** generator.random()),))
+    parent = replace(parent, classes=classes, resolution=4 * round(8 * 8 ** generator.random()))
     if generator.random() < 0.1:
-        return space.decode(space.extreme(largest=True))
-    lean = generator.lognormal()  # independent genes alone would make every network a middling one
-    genes = space.genes.items()
-    return space.decode(
-        {name: each[math.ceil(len(each) * generator.random() ** lean) - 1] for name, each in genes}
+        return parent
+    lean = generator.lognormal()  # independent draws alone would make every network a middling one
+
+    def keeps(least: float) -> bool:
+        return generator.random() ** lean > least
+
+    def thinned(channels: int, least: float) -> int:
+        return min(channels, round_channels(channels * least ** (1 - generator.random() ** lean)))
+
+    def thinned_block(block: Block, width: int) -> Block:
+        hidden = thinned(block.hidden, 0.1)
+        squeeze = round_channels(block.squeeze * hidden / block.hidden) if block.squeeze and keeps(0.5) else 0
+        return replace(block, width=width, hidden=hidden, squeeze=squeeze) if block.expands else block
+
+    stages = tuple(
+        tuple(thinned_block(block, width) for block in stage if not block.origin or keeps(0.125))
+        for stage in parent.stages
+        for width in [thinned(stage[0].width, 0.35)]
     )
+    hidden = thinned(parent.hidden, 0.2) if keeps(0.33) else 0
+    return replace(parent, stages=stages, head=thinned(parent.head, 0.1), hidden=hidden)
 
 
 def cpu_name() -> str:

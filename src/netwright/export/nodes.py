@@ -4,6 +4,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from netwright.export.session import INPUT_NAME, OPSET, OUTPUT_NAME
+
 
 class Nodes:
     """Each method adds to the graph and returns the name of what it added."""
@@ -20,3 +22,13 @@ class Nodes:
     def tensor(self, values: np.ndarray) -> str:
         self.tensors.append(numpy_helper.from_array(values, f"tensor{len(self.tensors)}"))
         return self.tensors[-1].name
+
+    def model(self, channels: int, size: int, classes: int) -> onnx.ModelProto:
+        """The last node gives the logits."""
+        self.nodes[-1].output[0] = OUTPUT_NAME
+        images = helper.make_tensor_value_info(
+            INPUT_NAME, onnx.TensorProto.FLOAT, ["batch", channels, size, size]
+        )
+        logits = helper.make_tensor_value_info(OUTPUT_NAME, onnx.TensorProto.FLOAT, ["batch", classes])
+        graph = helper.make_graph(self.nodes, "network", [images], [logits], self.tensors)
+        return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])

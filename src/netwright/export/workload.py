@@ -1,8 +1,10 @@
 """The amounts of each kind of work in a network. Latency is close to a weighted sum of them."""
 
+from collections import Counter
+from functools import lru_cache
 from typing import NamedTuple
 
-from netwright.architectures.mobile import MobileArchitecture
+from netwright.architectures.operations import CACHED_SEGMENTS, Lowered, Segment
 
 CACHED_VALUES = 2**17  # 512 kB of activations, a common L2 cache
 CACHED_WEIGHTS = 2**20, 3 * 2**20  # past 4 MB and again past 12 MB, each weight is slower to fetch
@@ -33,64 +35,40 @@ class Workload(NamedTuple):
     distant_weights: int
 
 
-def workload(architecture: MobileArchitecture) -> Workload:
-    """Written as one flat loop, because a search calls it for every candidate that it considers."""
-    shape = architecture
-    size = -(-shape.resolution // 2)
-    activated = {"relu": 0, "hardswish": 0, "silu": 0}
-    activated[shape.activation] = shape.stem * size * size
-    pointwise = []  # input channels, output channels, pixels
-    blocks = read = written = wide = edges = excites = gates = gated = excite_weights = 0
-    for inputs, block in shape.blocks():
-        hidden, taps = block.hidden, block.kernel * block.kernel
-        blocks += 1
-        read += hidden * size * size
-        if block.expands:
-            pointwise.append((inputs, hidden, size * size))
-            activated[block.activation] += hidden * size * size
-        size = -(-size // block.stride)
-        area = size * size
-        activated[block.activation] += hidden * area
-        written += (hidden + -hidden % 16) * area
-        edges += hidden * size * taps
-        if block.kernel > 3:
-            wide += hidden * area * taps
-        if block.squeeze:
-            excites += 1
-            gates += hidden
-            gated += hidden * area
-            excite_weights += 2 * hidden * block.squeeze
-        pointwise.append((hidden, block.width, area))
-    pointwise.append((shape.stages[-1][-1].width, shape.head, size * size))
-    activated[shape.activation] += shape.head * size * size
-    madds = padded = weights = uncached = 0
-    for inputs, outputs, area in pointwise:
-        madds += inputs * outputs * area
-        padded += (inputs + -inputs % 16) * (outputs + -outputs % 16) * area
-        weights += inputs * outputs
-        if (values := (inputs + outputs) * area) > CACHED_VALUES:
-            uncached += values - CACHED_VALUES
-    linear = shape.head * shape.hidden + (shape.hidden or shape.head) * shape.classes
-    all_weights = weights + excite_weights + linear
-    return Workload(
-        calls=1,
-        pixels=shape.channels * shape.resolution**2,
-        blocks=blocks,
-        pointwise_madds=madds,
-        pointwise_madds_padded=padded,
-        pointwise_weights=weights,
-        depthwise_inputs=read,
-        depthwise_outputs_padded=written,
-        wide_depthwise_madds=wide,
-        depthwise_edge_madds=edges,
-        hardswish_values=activated["hardswish"],
-        silu_values=activated["silu"],
-        excite_blocks=excites,
-        excite_channels=gates,
-        excite_values=gated,
-        excite_weights=excite_weights,
-        linear_weights=linear,
-        uncached_values=uncached,
-        uncached_weights=max(0, all_weights - CACHED_WEIGHTS[0]),
-        distant_weights=max(0, all_weights - CACHED_WEIGHTS[1]),
-    )
+def workload(architecture: Lowered) -> Workload:
+    work = Workload(*map(sum, zip(*map(_segment_work, architecture.segments()), strict=True)))
+    weights = work.pointwise_weights + work.excite_weights + work.linear_weights
+    uncached, distant = (max(0, weights - cached) for cached in CACHED_WEIGHTS)
+    return Workload(*work[:-2], uncached, distant)  # type: ignore[call-arg]
+
+
+@lru_cache(CACHED_SEGMENTS)
+def _segment_work(segment: Segment) -> tuple[int, ...]:
+    work: Counter[str] = Counter()
+    excites = any(each.kind == "multiply" for each in segment.operations)
+    for each in segment.operations:
+        area, padded = each.side**2, each.outputs + -each.outputs % 16
+        if each.kind == "standardise":
+            work.update(calls=1, pixels=each.outputs * area)
+        elif each.kind == "linear":
+            work["excite_weights" if excites else "linear_weights"] += each.weights
+        elif each.kind == "multiply":
+            work.update(excite_blocks=1, excite_channels=each.outputs, excite_values=each.outputs * area)
+        elif each.kind == "depthwise":
+            work.update(
+                blocks=1,
+                depthwise_inputs=each.inputs * each.input_side**2,
+                depthwise_outputs_padded=padded * area,
+                wide_depthwise_madds=each.madds * (each.kernel > 3),
+                depthwise_edge_madds=each.weights * each.side,
+            )
+        elif each.kind == "convolution" and each.kernel == 1:
+            work.update(
+                pointwise_madds=each.madds,
+                pointwise_madds_padded=(each.inputs + -each.inputs % 16) * padded * area,
+                pointwise_weights=each.weights,
+                uncached_values=max(0, (each.inputs + each.outputs) * area - CACHED_VALUES),
+            )
+        if each.kind != "linear":
+            work[f"{each.activation}_values"] += each.outputs * area
+    return tuple(work[name] for name in Workload._fields)
