@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from netwright.architectures.mobile import Cost
+from netwright.architectures.operations import Cost
 from netwright.architectures.wired import OPERATIONS
 from netwright.renas.plan import WiringPlan
 

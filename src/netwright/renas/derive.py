@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from netwright.architectures.mobile import Cost
+from netwright.architectures.operations import Cost
 from netwright.architectures.wired import LARGEST, OPERATIONS, Dag, WiredArchitecture
 from netwright.renas.plan import CHEAPEST, WIDTH_STEP, WiringPlan, kept_links
 from netwright.seeds import derive_seed
