@@ -16,7 +16,7 @@ from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import to_unit
 
 WAVE = (torch.arange(3 * 96 * 96) * 0.37).sin().view(1, 3, 96, 96) / 2 + 0.5
-# Every 200th logit of timm's own models for WAVE; benchmarks/fidelity.py compares all of them.
+# Every 200th logit of timm's own models for WAVE; benchmarks.correctness.fidelity compares all.
 TIMM = {
     "mobilenetv3-large": [-2.265588, 0.325106, 0.491959, 0.934214, -0.084583],
     "mobilenetv3-small": [-3.304576, -1.90848, -3.032694, -0.568429, -4.908239],

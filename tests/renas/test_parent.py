@@ -11,7 +11,7 @@ from netwright.networks.mobile import channels_last
 from netwright.renas.parent import Duel, ParentNet
 from netwright.renas.plan import WiringPlan
 
-literal_forward = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/renas_literal.py"))[
+literal_forward = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/speed/renas_literal.py"))[
     "literal_forward"
 ]
 CHOICES, RIVALS = [2, 3, 0, 5, 4, 1, 2, 3], [0, 1, 5, 2, 0, 4, 3, 5]  # all six, first nodes of both kinds

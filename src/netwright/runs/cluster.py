@@ -116,10 +116,25 @@ def _require_started(ray: Any, answer: Any) -> None:
 def on_ray(
     make: Callable[[], Evaluate], workers: int | None = None, address: str = "local", cores: int = 1
 ) -> Iterator[EvaluateBatch]:
-    """For `Study.run`. Each worker calls `make` once to get the function that scores a candidate.
+    """Score a study's candidates side by side on Ray. It needs the `ray` extra.
 
-    A worker takes `cores` cores and, where the cluster has GPUs, one of those. By default there are
-    as many workers as fit.
+    Args:
+        make: Each worker calls it once, to get the function that takes a candidate and returns its score or
+            `(score, info)`. Load data and models in it. Ray must be able to pickle it.
+        workers: How many. By default there is one for each GPU, or else as many as the cores allow.
+        address: "local" starts a Ray on this machine for the length of the block. Otherwise it is the
+            HOST:PORT of a cluster that this machine has joined. If Ray is already connected, that is used.
+        cores: For each worker. Where the cluster has GPUs, the workers also share those.
+
+    Yields:
+        The `evaluate_batch` that `Study.run` takes. An error of the scorer is that candidate's failure.
+
+    Raises:
+        NetwrightError: If Ray is not installed, the cluster does not answer, or a worker cannot start.
+
+    Example:
+        >>> with nw.on_ray(make_scorer, workers=2) as evaluate_batch:
+        ...     study.run(evaluate_batch, evaluations=64)
     """
     ray = import_extra("ray", "ray")
     with _connected(ray, address, workers and workers * cores):

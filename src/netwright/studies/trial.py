@@ -14,7 +14,12 @@ State = Literal["pending", "complete", "failed"]
 
 @dataclass(frozen=True)
 class Trial(Mapping[str, Any]):
-    """One evaluation. It also reads as its candidate does: `trial["width"]`, `dict(trial)`."""
+    """The record of one evaluation. It also reads as its candidate does, as a mapping from gene to value.
+
+    Example:
+        >>> best = study.best
+        >>> print(best.score, best.cost, best["width"], dict(best))
+    """
 
     number: int
     candidate: Candidate

@@ -1,10 +1,11 @@
 """Netwright beside its peers: scoring a subnet, a step of supernet training, and an epoch from image files.
 
-    PYTHONPATH=src python benchmarks/speed.py flowers/ [--threads 2] [--device cuda] [--work score-224]
+    PYTHONPATH=src python -m benchmarks.speed.peers flowers/ [--threads 2] [--device cuda] [--work score-224]
 
-It needs an environment with `ofa`, timm, torchvision and gdown. Each side has a process of its own, so that
-allocator settings and peak memory are separate. They take turns on the same images and weights and on new
-random subnets, and their logits must agree. Figures are medians over the rounds.
+It needs an environment with `ofa`, timm, torchvision and gdown. Every side has Netwright's allocator setting,
+and a process of its own so that peak memory is separate. The peer runs in both memory formats, and the ratio
+is to the faster of the two. The sides take turns on the same images and weights and on new random subnets,
+and their logits must agree. Figures are medians over the rounds.
 """
 
 import argparse
@@ -21,12 +22,11 @@ from pkgutil import resolve_name
 
 import numpy as np
 import torch
-from speed_work import CHECKPOINT, EPOCHS, WORK, Setup, jobs_of, require_agreement
 
+from benchmarks.speed.work import CHECKPOINT, EPOCHS, WORK, Setup, jobs_of, require_agreement
 from netwright.data.dataset import open_labelled
 from netwright.training.hardware import keep_freed_memory
 
-PAPER_EVALUATIONS = 445
 TOLERANCE = 1e-3  # batch statistics of untrained weights magnify both sides' rounding errors
 
 
@@ -47,9 +47,8 @@ def this_process():
     return {}
 
 
-def set_up(side, tuned, setup):
-    if tuned:
-        keep_freed_memory()
+def set_up(side, setup):
+    keep_freed_memory()
     torch.set_num_threads(setup.threads)
     this_process()["side"] = resolve_name(side)(setup)
 
@@ -63,18 +62,15 @@ def take_turn(verb, job):
     return seconds, answers, int(status["VmHWM"].split()[0]) * 1024 / 1e9
 
 
-def compare(name, data, scratch, peak, arguments):
-    """Prints a row, and returns how many times as fast as the peer Netwright is."""
+def print_row(name, data, scratch, peak, arguments):
     work, generator = WORK[name], random.Random(arguments.seed)
     rows = np.random.default_rng(0).choice(len(data.labels), arguments.images or work.images, replace=False)
     setup = Setup.of(work, data, rows, scratch / name, scratch / CHECKPOINT, arguments)
-    sides = [(work.ours, True), (work.theirs, False), (work.theirs, True)]
+    sides = [(work.ours, setup), (work.theirs, setup), (work.theirs, setup._replace(channels_last=False))]
     turns, rates = [[] for _ in sides], []
     with ExitStack() as stack:
         context = multiprocessing.get_context("spawn")
-        pools = [
-            stack.enter_context(ProcessPoolExecutor(1, context, set_up, (*each, setup))) for each in sides
-        ]
+        pools = [stack.enter_context(ProcessPoolExecutor(1, context, set_up, each)) for each in sides]
         for _ in range(arguments.rounds):
             job, images, madds = jobs_of(setup, generator)
             for pool, each in zip(pools, turns, strict=True):
@@ -89,14 +85,13 @@ def compare(name, data, scratch, peak, arguments):
     cells = [
         f"{images / median:.0f}/s, {each[-1][2]:.2f} GB" for median, each in zip(medians, turns, strict=True)
     ]
-    cells += [f"{median / medians[0]:.1f}×" for median in medians[1:]]
+    cells.append(f"{min(medians[1:]) / medians[0]:.1f}×")
     print(
         f"| {name} |",
         " | ".join(cells),
         f"| {statistics.median(rates) / peak:.0%} | {difference:.0e} |",
         flush=True,
     )
-    return medians[1] / medians[0]
 
 
 def main():
@@ -109,11 +104,9 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0, help="of the subnets")
     parser.add_argument("--bfloat16", action="store_true", help="for Netwright's scoring; reports the error")
-    parser.add_argument(
-        "--matching", type=int, help="evaluations that henas needs, as ablation.py prints them"
-    )
     arguments = parser.parse_args()
-    from speed_ofa import check_loader, perturbed_supernet, write_checkpoint  # kept out of our side's memory
+    # Imported here, to keep it out of our side's memory.
+    from benchmarks.speed.ofa_side import check_loader, perturbed_supernet, write_checkpoint
 
     torch.set_num_threads(arguments.threads)
     data, peak = open_labelled(arguments.data), matrix_peak(arguments.device)
@@ -127,20 +120,16 @@ def main():
         header = (
             "Work",
             "Netwright",
-            "Peer",
-            "Peer, tuned",
+            "Peer, channels_last",
+            "Peer, contiguous",
             "Ratio",
-            "To tuned",
             "Of the peak",
             "Logits differ by",
         )
         print("\n|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
-        ratios = {
-            name: compare(name, data, scratch, peak, arguments) for name in WORK if name in arguments.work
-        }
-    if arguments.matching and "score-224" in ratios:
-        whole = PAPER_EVALUATIONS / arguments.matching * ratios["score-224"]
-        print(f"\nA whole search: {whole:.0f} times as fast.")
+        for name in WORK:
+            if name in arguments.work:
+                print_row(name, data, scratch, peak, arguments)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Kendall's τ of the default surrogate on unseen networks, and its speed against the paper's.
 
-python benchmarks/surrogate.py TABLES [--speed]
+python -m benchmarks.search.surrogate TABLES [--speed]
 """
 
 import argparse
@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 from scipy.stats import kendalltau
-from search_problems import MEASURED, Measured, mean_and_error, print_table
 
+from benchmarks.search.problems import MEASURED, Measured, mean_and_error, print_table
 from netwright.studies.published_henas import PaperHenas
 from netwright.studies.surrogate import Surrogate
 

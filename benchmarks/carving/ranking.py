@@ -1,6 +1,6 @@
 """Whether the carved score predicts the trained result, among random networks of equal cost.
 
-    python benchmarks/ranking.py flowers.zip runs/ranking --budget 20 --networks 20 --epochs 4
+    python -m benchmarks.carving.ranking flowers.zip runs/ranking --budget 20 --networks 20 --epochs 4
 
 Each network is scored as in a search, on validation images, and then trained as a winner is. The result is
 its log loss on the test images, at the best temperature. `--reuse` takes the parent of a run with the same
@@ -14,20 +14,20 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from jobs import open_job
 from scipy.optimize import minimize_scalar
 from scipy.stats import kendalltau
 from torch.nn import functional
 
 import netwright as nw
+from benchmarks.jobs import open_job
 from netwright.architectures.documents import digest
 from netwright.carving.method import carved_space, scorer
-from netwright.carving.parent import AdaptedParent
+from netwright.carving.parent import adapt_parent
 from netwright.runs.settings import Settings
 from netwright.training.batches import Images
 from netwright.training.fit import accuracy, fit, predict
 
-LEAST_LOAD = 0.95
+LEAST_SHARE = 0.95
 
 
 def main() -> None:
@@ -42,12 +42,14 @@ def main() -> None:
     parser.add_argument("--images", type=int, help="training images, in place of all")
     parser.add_argument("--test-images", type=int, help="in place of all")
     arguments = parser.parse_args()
-    settings = Settings(max_madds=arguments.budget * 10**6, seed=arguments.seed, reuse=arguments.reuse)
+    settings = Settings(
+        limits={"madds": arguments.budget * 10**6}, seed=arguments.seed, reuse=arguments.reuse
+    )
     job = open_job(arguments.out, arguments.data, settings)
     if arguments.images:
         rows = np.sort(job.train.sample(arguments.images, arguments.seed).rows)
         job = replace(job, dataset=replace(job.dataset, train=rows))
-    shapes, parent, data = carved_space(job), AdaptedParent(job, job.plan.details["parent"]), job.dataset
+    shapes, parent, data = carved_space(job), adapt_parent(job, job.plan.details["parent"]), job.dataset
     score = scorer(job, shapes, parent, torch.float32)(job.device)
     test = Images(data.pixels, data.labels, data.test, job.device, job.plan.crop_fraction or 1)
     if arguments.test_images:
@@ -83,9 +85,9 @@ def main() -> None:
         }
 
     space = nw.Space(
-        shapes.genes, unused=shapes.unused, cost=lambda each: job.limits.load(shapes.decode(each))
+        shapes.genes, unused=shapes.unused, cost=lambda each: job.limits.share_used(shapes.decode(each))
     )
-    study = nw.Study(space, "random", seed=arguments.seed, min_cost=LEAST_LOAD, max_cost=1)
+    study = nw.Study(space, "random", seed=arguments.seed, min_cost=LEAST_SHARE, max_cost=1)
     rows = [measure(each) for each in study.ask(arguments.networks)]
     columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     loss, right = columns["Trained log loss"], columns["Trained accuracy"]

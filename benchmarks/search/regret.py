@@ -1,6 +1,6 @@
 """Regret of henas against peers that get more evaluations: three times as many on tables, twice on ranges.
 
-    python benchmarks/search.py TABLES --half held-out --cache search.jsonl
+    python -m benchmarks.search.regret TABLES --half held-out --cache search.jsonl
 
 Runs are cached by problem, method and seed. After changing a method, delete its lines from the cache.
 SMAC3 needs `pip install smac`, in an environment of its own. Tune nothing on the held-out half.
@@ -10,8 +10,9 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from search_peers import run_peer
-from search_problems import HALVES, Problem, Results, load_problem, print_table
+
+from benchmarks.search.peers import run_peer
+from benchmarks.search.problems import HALVES, Problem, Results, load_problem, print_table
 
 SEEDS = {"henas": 20, "random": 20, "evolution": 20, "optuna-tpe": 20, "optuna-gp": 10, "smac": 3}
 TABLE_BUDGETS, RANGE_BUDGETS = (25, 75), (40, 80)  # for henas, and for its peers

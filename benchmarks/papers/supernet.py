@@ -1,6 +1,6 @@
 """How good a trained supernet is: its random subnets with inherited weights, and after fine-tuning.
 
-    python benchmarks/supernet.py flowers/ --out runs/paper
+    python -m benchmarks.papers.supernet flowers/ --out runs/paper
 
 It first makes, or resumes, a `henas-paper` run: by default at 200M, inherit-only, with 20 + 5 × 8
 evaluations. That is a long job. The subnets are the run's first evaluations, which are uniformly
@@ -14,13 +14,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from jobs import open_job
 from scipy import stats
 
 import netwright as nw
+from benchmarks.jobs import open_job
 from netwright.henas.score import FineTuning, InheritedScore
-from netwright.henas.supernet import AdaptedSupernet
+from netwright.henas.supernet import adapt_supernet
 from netwright.runs.folder import Run
+from netwright.runs.recipes import augmentation
 from netwright.runs.settings import Settings
 from netwright.studies.store import read_trials
 
@@ -29,9 +30,11 @@ def fine_tuned_scores(arguments, trials):
     """Each is kept in the run, so that the benchmark resumes too."""
     job = open_job(arguments.out, arguments.data, Settings(seed=arguments.seed))
     run, plan, device = job.run, job.plan, job.device
-    supernet = AdaptedSupernet(job, plan.details["supernet_epochs"])
+    supernet = adapt_supernet(job, plan.details["supernet_epochs"])
     train = job.train.sample(arguments.finetune_images or len(job.train), job.seed("tuning"))
-    tuning = FineTuning(train, arguments.finetune_epochs, job.augmentation(), job.seed("tuning"))
+    tuning = FineTuning(
+        train, arguments.finetune_epochs, augmentation(job, supernet.views), job.seed("tuning")
+    )
     images = supernet.calibration, job.validation.sample(plan.details["scoring_images"], job.seed("scoring"))
     score = InheritedScore(supernet.subnets, supernet.model, *images, tuning, torch.float32, device)
     return [

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from search_functions import FITTED, FUNCTIONS
 
+from benchmarks.search.functions import FITTED, FUNCTIONS
 from netwright import Space, Study
 from netwright.architectures.ofa import DEPTHS, EXPANSIONS, KERNELS, SLOTS, STAGES, PaperSpace
 from netwright.architectures.parents import LARGE

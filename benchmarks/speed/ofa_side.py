@@ -1,12 +1,19 @@
-"""The `ofa` package's side of speed.py. It scores with the calls of its tutorial's `evaluate_ofa_subnet`."""
+"""The `ofa` package's side of peers.py. It scores with the calls of its tutorial's `evaluate_ofa_subnet`."""
 
 import random
 
 import torch
 from ofa.imagenet_classification.elastic_nn.networks import OFAMobileNetV3
 from ofa.imagenet_classification.elastic_nn.utils import set_running_statistics
-from speed_work import architecture, as_floats, random_subnet, require_agreement, train_step, uniform_subnet
 
+from benchmarks.speed.work import (
+    architecture,
+    as_floats,
+    random_subnet,
+    require_agreement,
+    train_step,
+    uniform_subnet,
+)
 from netwright.architectures.ofa import DEPTHS, EXPANSIONS, KERNELS
 from netwright.henas.score import BATCH
 from netwright.networks.mobile import Standardise
@@ -61,11 +68,12 @@ def check_loader(path, pixels):
 
 class TheirSupernet:
     def __init__(self, setup):
-        self.supernet = their_supernet()
+        self.supernet, self.format = their_supernet(), setup.memory_format
         self.supernet.load_state_dict(torch.load(setup.checkpoint)["state_dict"])
-        self.images = Standardise(3)(as_floats(setup.pixels)).to(setup.device)
+        self.images = Standardise(3)(as_floats(setup.pixels)).to(setup.device, memory_format=self.format)
         self.labels = torch.from_numpy(setup.labels).to(setup.device)
-        self.optimizer = torch.optim.AdamW(self.supernet.to(setup.device).parameters(), fused=True)
+        self.supernet.to(setup.device, memory_format=self.format)
+        self.optimizer = torch.optim.AdamW(self.supernet.parameters(), fused=True)
         self._score(uniform_subnet(min), self.images[:4])  # torch's lazy imports
 
     def score(self, subnets):
@@ -74,7 +82,7 @@ class TheirSupernet:
     def _score(self, subnet, images):
         calibration, validation = (half.split(BATCH) for half in images.chunk(2))
         self.supernet.set_active_subnet(**subnet)
-        model = self.supernet.get_active_subnet()
+        model = self.supernet.get_active_subnet().to(memory_format=self.format)
         set_running_statistics(model, [(batch, None) for batch in calibration])
         model.eval()
         with torch.no_grad():

@@ -1,8 +1,8 @@
 """Time and peak memory of reading data, as the number of images grows.
 
-    python benchmarks/data_scale.py                          5,000 and 50,000 tiny images
-    python benchmarks/data_scale.py --counts 50000 500000    several minutes and 6 GB of scratch space
-    python benchmarks/data_scale.py --photos flowers/        real photos, beside plain Pillow
+    python -m benchmarks.speed.reading                          5,000 and 50,000 tiny images
+    python -m benchmarks.speed.reading --counts 50000 500000    several minutes and 6 GB of scratch space
+    python -m benchmarks.speed.reading --photos flowers/        real photos, beside plain Pillow
 
 Each measurement runs in a fresh process. Unix only.
 """

@@ -1,9 +1,9 @@
 """The commands of docs/papers.md on a schedule that a CPU finishes in minutes.
 
-    python benchmarks/papers.py henas-cifar10 cifar10 runs/papers
-    python benchmarks/papers.py henas-cifar100 cifar100-subset.npz runs/papers
-    python benchmarks/papers.py henas-imagenet flowers/ runs/papers
-    python benchmarks/papers.py renas-cifar10 cifar10 runs/papers
+    python -m benchmarks.papers.short_runs henas-cifar10 cifar10 runs/papers
+    python -m benchmarks.papers.short_runs henas-cifar100 cifar100-subset.npz runs/papers
+    python -m benchmarks.papers.short_runs henas-imagenet flowers/ runs/papers
+    python -m benchmarks.papers.short_runs renas-cifar10 cifar10 runs/papers
 
 Some of the images are first copied into ImageNet's layout. Runs resume.
 """

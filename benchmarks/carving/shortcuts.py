@@ -1,7 +1,7 @@
 """What a carved candidate costs, and whether the short cuts keep the ranking, on a finished run's parent.
 
-    python benchmarks/carving.py runs/flowers flowers.zip [--bfloat16] [--candidates 64]
-    python benchmarks/carving.py runs/digits digits --memory 1000
+    python -m benchmarks.carving.shortcuts runs/flowers flowers.zip [--bfloat16] [--candidates 64]
+    python -m benchmarks.carving.shortcuts runs/digits digits --memory 1000
 
 It scores the run's candidates again in their order: in the plain fp32 form, as a search does, and as if they
 were inherited (batch norm re-estimated on 300 images, then the same validation). A CPU without bf16 emulates
@@ -17,18 +17,19 @@ from unittest import mock
 import numpy as np
 import psutil
 import torch
-from jobs import open_job
 from scipy.stats import kendalltau
 
+from benchmarks.jobs import open_job
 from netwright import Space
 from netwright.carving import prefixes
 from netwright.carving.method import carved_space, scorer, scoring_images
-from netwright.carving.parent import AdaptedParent
-from netwright.carving.score import BAR, logits
+from netwright.carving.parent import adapt_parent
+from netwright.carving.score import logits
 from netwright.henas.score import calibrated
 from netwright.henas.supernet import CALIBRATION_IMAGES
 from netwright.networks.build import build
 from netwright.networks.mobile import channels_last, fold_in_place
+from netwright.runs import state
 from netwright.runs.folder import Run
 from netwright.runs.settings import Settings
 from netwright.studies.store import read_trials
@@ -46,7 +47,7 @@ def compare(job, parent, trials, dtype):
     plain, fast = (scorer(job, space, parent, each)(job.device) for each in (torch.float32, dtype))
 
     def as_searched(trial):
-        score, info = fast({**trial, BAR: max(known[: trial.batch], default=-math.inf)})
+        score, info = fast(trial, max(known[: trial.batch], default=-math.inf))
         known.append(score)
         return "partial" in info
 
@@ -84,8 +85,8 @@ def main() -> None:
     parser.add_argument("--memory", type=int, metavar="CANDIDATES")
     arguments = parser.parse_args()
     run = Run.existing(arguments.run)
-    job = open_job(run.folder, arguments.data, Settings(seed=run.get("settings")["seed"]))
-    parent = AdaptedParent(job, job.plan.details["parent"])
+    job = open_job(run.folder, arguments.data, Settings(seed=run[state.SETTINGS]["seed"]))
+    parent = adapt_parent(job, job.plan.details["parent"])
     if arguments.memory:
         return watch_memory(job, parent, arguments.memory)
     if arguments.bfloat16:

@@ -1,11 +1,11 @@
-"""timm's side of speed.py: its model in an ordinary loop, with a torchvision loader and workers."""
+"""timm's side of peers.py: its model in an ordinary loop, with a torchvision loader and workers."""
 
 import timm
 import torch
-from speed_work import CHECKED_IMAGES, RATE, as_floats
 from torch.nn import functional
 from torchvision import datasets, transforms
 
+from benchmarks.speed.work import CHECKED_IMAGES, RATE, as_floats
 from netwright.architectures.parents import PARENTS
 from netwright.networks.mobile import IMAGENET_DEVIATION, IMAGENET_MEAN
 from netwright.training.fit import mixed_precision
@@ -29,13 +29,15 @@ class TheirEpoch:
             persistent_workers=True,
             multiprocessing_context="fork",
         )
-        self.optimizer = torch.optim.AdamW(self.model.to(self.device).train().parameters(), RATE, fused=True)
+        self.format = setup.memory_format
+        self.model.to(self.device, memory_format=self.format).train()
+        self.optimizer = torch.optim.AdamW(self.model.parameters(), RATE, fused=True)
 
     def epoch(self, _):
         for images, labels in self.loader:
             self.optimizer.zero_grad()
             with mixed_precision(self.device):
-                logits = self.model(images.to(self.device))
+                logits = self.model(images.to(self.device, memory_format=self.format))
                 loss = functional.cross_entropy(logits, labels.to(self.device), label_smoothing=0.1)
             loss.backward()
             self.optimizer.step()

@@ -1,6 +1,6 @@
 """CPU time of a suggestion beside Optuna's GP, and of a Study on the paper's 46 genes.
 
-OMP_NUM_THREADS=1 python benchmarks/search_speed.py TABLES
+OMP_NUM_THREADS=1 python -m benchmarks.search.suggestions TABLES
 """
 
 import argparse
@@ -8,9 +8,8 @@ import time
 import warnings
 from pathlib import Path
 
-from search_peers import STARTUP, Optuna, locate
-from search_problems import Problem, load_problem, print_table
-
+from benchmarks.search.peers import STARTUP, Optuna, locate
+from benchmarks.search.problems import Problem, load_problem, print_table
 from netwright import Space, Study
 from netwright.architectures.ofa import PaperSpace
 

@@ -6,8 +6,8 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from search_problems import Genes, Problem
 
+from benchmarks.search.problems import Genes, Problem
 from netwright import Float, Int, Space
 from netwright.studies.space import Point
 

@@ -1,6 +1,6 @@
 """One whole ReNAS run with default settings: its test accuracy, cost and time.
 
-    python benchmarks/renas_cifar10.py cifar10 --out runs/cifar10              100 minutes on one core
+    python -m benchmarks.papers.renas_run cifar10 --out runs/cifar10              100 minutes on one core
 
 DATA is anything that `netwright search` reads. The same command resumes, and then times only the rest.
 """

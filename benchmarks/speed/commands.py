@@ -1,9 +1,9 @@
 """The wall-clock time of each command and public function, on a small and a large input.
 
-    python benchmarks/commands.py runs/flowers flowers/ runs/cifar cifar10.npz TABLES
+    python -m benchmarks.speed.commands runs/flowers flowers/ runs/cifar cifar10.npz TABLES
 
 RUN is a finished run on PHOTOS, a folder of class folders, and LARGE_RUN one on LARGE, any large dataset.
-Quick commands are given as the median of five runs. search_speed.py times `Study`, and main_job.py a search.
+Quick commands are given as the median of five runs.
 """
 
 import argparse

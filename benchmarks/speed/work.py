@@ -1,4 +1,4 @@
-"""The kinds of work that speed.py times, and Netwright's side of each.
+"""The kinds of work that peers.py times, and Netwright's side of each.
 
 Scoring is extraction, batch-norm re-estimation on half the images and validation on the other half. With
 several threads `ofa` gives all of them to one subnet at a time, and Netwright scores that many side by side,
@@ -43,8 +43,8 @@ class Work(NamedTuple):
     verb: str
     resolution: int
     images: int
-    ours: str = "speed_work:OurSupernet"
-    theirs: str = "speed_ofa:TheirSupernet"
+    ours: str = "benchmarks.speed.work:OurSupernet"
+    theirs: str = "benchmarks.speed.ofa_side:TheirSupernet"
     network: str = ""
 
 
@@ -53,10 +53,20 @@ WORK = {
     "score-64": Work("score", 64, 400),
     "train-64": Work("train", 64, 64),
     "epoch-small": Work(
-        "epoch", 160, 640, "speed_work:OurEpoch", "speed_timm:TheirEpoch", "mobilenetv3-small"
+        "epoch",
+        160,
+        640,
+        "benchmarks.speed.work:OurEpoch",
+        "benchmarks.speed.timm_side:TheirEpoch",
+        "mobilenetv3-small",
     ),
     "epoch-large": Work(
-        "epoch", 128, 320, "speed_work:OurEpoch", "speed_timm:TheirEpoch", "mobilenetv3-large"
+        "epoch",
+        128,
+        320,
+        "benchmarks.speed.work:OurEpoch",
+        "benchmarks.speed.timm_side:TheirEpoch",
+        "mobilenetv3-large",
     ),
 }
 
@@ -70,6 +80,11 @@ class Setup(NamedTuple):
     threads: int
     device: torch.device
     bfloat16: bool
+    channels_last: bool = True  # for the peer; Netwright always uses it
+
+    @property
+    def memory_format(self):
+        return torch.channels_last if self.channels_last else torch.contiguous_format
 
     @classmethod
     def of(cls, work, data, rows, folder, checkpoint, arguments):

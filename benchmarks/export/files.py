@@ -3,7 +3,7 @@
 The networks are pretrained ones with a classifier fitted to DATA, a folder of class folders. Times are CPU
 seconds, so that they do not depend on the number of cores.
 
-    python benchmarks/export.py DATA [--only export | int8]
+    python -m benchmarks.export.files DATA [--only export | int8]
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """The HENAS paper's ablations, and the paper's search against the default one.
 
-    python benchmarks/ablation.py TABLES surrogate    Table IV, on the two measured OFA tables
-    python benchmarks/ablation.py TABLES search       Table V, on the OFA predictor with noise
+    python -m benchmarks.papers.ablation TABLES surrogate    Table IV, on the two measured OFA tables
+    python -m benchmarks.papers.ablation TABLES search       Table V, on the OFA predictor with noise
 
 Runs are cached. The trees are grown as in ablation_trees.py, which is first checked against scikit-learn.
 """
@@ -11,10 +11,10 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from ablation_trees import QuickTrees
 from scipy.stats import kendalltau
-from search_problems import MEASURED, Measured, Results, load_problem, mean_and_error, print_table
 
+from benchmarks.papers.ablation_trees import QuickTrees
+from benchmarks.search.problems import MEASURED, Measured, Results, load_problem, mean_and_error, print_table
 from netwright.studies.published_henas import PaperHenas
 from netwright.studies.surrogates.boosted import BoostedTrees
 

@@ -3,7 +3,7 @@
 Both forms run the product's own step on the same parent, images and sampled operations, each in a new
 process. Memory is the growth of the resident set over the steps, or torch's allocations on a GPU.
 
-    python benchmarks/renas_step.py [--device cuda] [--threads 2]
+    python -m benchmarks.speed.renas_step [--device cuda] [--threads 2]
 """
 
 import argparse
@@ -15,8 +15,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import torch
-from renas_literal import literal_forward
 
+from benchmarks.speed.renas_literal import literal_forward
 from netwright.networks.mobile import channels_last
 from netwright.renas.parent import ParentNet
 from netwright.renas.plan import plan_wiring

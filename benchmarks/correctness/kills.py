@@ -1,6 +1,6 @@
 """SIGKILL runs at random moments, resume them, and compare their outputs with an undisturbed run's.
 
-    python benchmarks/kills.py digits runs/kills --kills 25 --max-madds 3M --evaluations 16 --epochs 3
+    python -m benchmarks.correctness.kills digits runs/kills --kills 25 --max-madds 3M --epochs 3
 
 Other options go to `netwright search` as they are. Each kill falls after start-up, at a moment drawn so
 that a run takes about `--per-run` of them.

@@ -1,7 +1,7 @@
 """How a search scales over workers.
 
-    python benchmarks/scaling.py ray               one and two real workers, on evaluations of a second
-    python benchmarks/scaling.py driver TABLES     many workers, by simulation, and what large batches cost
+    python -m benchmarks.search.scaling ray               one and two real workers, on evaluations of a second
+    python -m benchmarks.search.scaling driver TABLES     many workers and large batches, by simulation
 
 The simulation runs the real `Study` and its store on the OFA predictor at 250M, in batches of one candidate
 for each worker, and times the driver. Evaluations are stand-ins that take no time, and are counted as
@@ -14,9 +14,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from search_problems import Results, load_problem, mean_and_error, print_table
 
 import netwright as nw
+from benchmarks.search.problems import Results, load_problem, mean_and_error, print_table
 from netwright.architectures.ofa import PaperSpace
 
 ROUNDS = 3  # timed batches, after the random first one

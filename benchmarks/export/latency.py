@@ -4,7 +4,7 @@ Every network is timed in several passes and its lowest figure counts. "Repeat" 
 its two lowest, which is as well as this machine can be predicted. "Bias" is the median error of all
 networks; on a shared machine it is mostly a change of speed between the profile and the timing.
 
-    python benchmarks/latency_model.py [--profile FILE] [--threads 1] [--networks 30]
+    python -m benchmarks.export.latency [--profile FILE] [--threads 1] [--networks 30]
 """
 
 import argparse
