@@ -13,11 +13,12 @@ import numpy as np
 import pytest
 from photos import QUICK
 
+import netwright as nw
 from netwright.cli import app
 from netwright.export import latency
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Examples that search "flowers/" find a finished run there, so they are given that run's settings.
 PRELUDE = f"""
 import netwright as nw
@@ -72,8 +73,17 @@ def test_commands_run(page, workplace, monkeypatch):
     for verb, *words in commands(page):
         if verb == "search":
             words[0], words[words.index("--out") + 1] = "flowers", "new"
+        if "--reuse" in words:
+            words += ["--weights", QUICK["weights"]]  # as the finished run has
         with pytest.raises(PlannedError) if verb in ("search", "train") else nullcontext():
             assert not app([verb, *words], standalone_mode=False)
+
+
+def test_the_reference_has_every_public_name():
+    text = (ROOT / "docs/reference.md").read_text()
+    assert set(re.findall(r"`nw\.(\w+)", text)) == set(nw.__all__)
+    members = [name for name in vars(nw.Study) if not name.startswith("_")]
+    assert [name for name in members if not re.search(rf"`{name}[`(]", text)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
