@@ -1,12 +1,13 @@
 """The hard limits that a user can set. Each is one entry of `LIMITS`, from which its option follows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
+from netwright.architectures.footprint import estimated_arena, onnx_bytes, tflite_bytes
 from netwright.architectures.mobile import MobileArchitecture
 from netwright.errors import NetwrightError
-from netwright.units import COUNT, MILLISECONDS, Unit
+from netwright.units import BYTES, COUNT, MILLISECONDS, Unit
 
 DEFAULT_MADDS = 30_000_000  # the budget of a user who gives none
 
@@ -16,6 +17,9 @@ class Profile(Protocol):
 
     @property
     def threads(self) -> int: ...
+
+    @property
+    def runtime(self) -> str: ...
 
     def predict(self, architecture: MobileArchitecture) -> float: ...
 
@@ -27,6 +31,11 @@ class Target:
     """Where the network is to run, as far as a measure depends on that."""
 
     profile: Profile | None = None
+    tflite: bool = False  # whether the file that ships is model.tflite, and not model.onnx
+    label_bytes: int = 0  # that the names of the classes take in that file
+
+
+ANYWHERE = Target()
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,10 @@ def _predicted_latency(architecture: MobileArchitecture, target: Target) -> floa
     return target.profile.predict(architecture)
 
 
+def _file_bytes(architecture: MobileArchitecture, target: Target) -> float:
+    return (tflite_bytes if target.tflite else onnx_bytes)(architecture) + target.label_bytes
+
+
 LIMITS = {
     "madds": Limit(
         "Multiply-adds for one image; 30M if no limit is given.",
@@ -59,6 +72,17 @@ LIMITS = {
     ),
     "latency": Limit(
         "Time for one image on one thread, such as 3ms.", MILLISECONDS, _predicted_latency, margin=0.95
+    ),
+    "ram": Limit(
+        "TFLite Micro's tensor arena, such as 256KiB (1 KiB is 1,024 bytes, 1 KB 1,000). Implies --tflite.",
+        BYTES,
+        lambda architecture, target: estimated_arena(architecture),
+    ),
+    "size": Limit(
+        "Bytes of model.tflite if that is written, and otherwise of model.onnx, such as 400KiB.",
+        BYTES,
+        _file_bytes,
+        follows_resolution=False,
     ),
 }
 
@@ -76,18 +100,23 @@ class Limits:
     """The limits of one run, by their names in `LIMITS`."""
 
     amounts: Mapping[str, float] = field(default_factory=dict)
-    target: Target = field(default_factory=Target)
+    target: Target = ANYWHERE
+
+    @property
+    def on_memory(self) -> bool:
+        """Whether RAM or flash is limited."""
+        return "ram" in self.amounts or "size" in self.amounts
+
+    def _shares(self, architecture: Any) -> Iterator[float]:
+        for name, amount in self.amounts.items():
+            yield LIMITS[name].measure(architecture, self.target) / (LIMITS[name].margin * amount)
 
     def share_used(self, architecture: Any) -> float:
         """The largest share of any limit that a network takes. It fits if this is at most 1."""
-        shares = (
-            LIMITS[name].measure(architecture, self.target) / (LIMITS[name].margin * amount)
-            for name, amount in self.amounts.items()
-        )
-        return max(shares, default=0.0)
+        return max(self._shares(architecture), default=0.0)
 
     def admit(self, architecture: Any) -> bool:
-        return self.share_used(architecture) <= 1
+        return all(share <= 1 for share in self._shares(architecture))
 
     def only(self, wanted: Callable[[str], bool]) -> "Limits":
         return replace(self, amounts={name: each for name, each in self.amounts.items() if wanted(name)})

@@ -30,11 +30,12 @@ def _reorder(features: Tensor, makers: Sequence[Layer], readers: Sequence[Layer]
         layer.weight.copy_(layer.weight[:, order])
 
 
-def _order_block(block: MBConv, inputs: Tensor) -> None:
-    if block.expand is None:
+def _order_block(block: MBConv, inputs: Tensor, stem: nn.Conv2d) -> None:
+    """The hidden channels of a block that does not expand are the stem's."""
+    if block.expand is None and block.residual:
         return
     hidden = apply_chunked(block.filtered, inputs, growth(block))
-    makers: list[Layer] = [block.expand.conv, block.depthwise.conv]
+    makers: list[Layer] = [block.expand.conv if block.expand else stem, block.depthwise.conv]
     readers: list[Layer] = [block.project.conv]
     if excite := block.excite:
         _reorder(excite.squeezed(pool(hidden)), [excite.reduce], [excite.expand])
@@ -71,7 +72,7 @@ def ordered(parent: MobileNet, images: Tensor) -> MobileNet:
     for stage in model.architecture.stages:
         stop, outputs = start + len(stage), []
         for at in range(start, stop):
-            _order_block(blocks[at], features)
+            _order_block(blocks[at], features, model.stem.conv)
             features = run_layers([source.blocks[at]], features)
             outputs.append(_sampled(features))
         if stage[0].expands:

@@ -54,7 +54,7 @@ def shared_prefixes(architecture: MobileArchitecture) -> dict[int, Hashable]:
     for index, stage in enumerate(architecture.stages):
         blocks, stride = blocks + len(stage), stride * stage[0].stride
         if stride in SHARED_STRIDES and stage[0].stride > 1:
-            ends[blocks] = architecture.resolution, architecture.stages[: index + 1]
+            ends[blocks] = architecture.resolution, architecture.activation, architecture.stages[: index + 1]
     return ends
 
 

@@ -12,7 +12,8 @@ HIDDEN_SHARES = (0.12, 0.2, 0.3, 0.42, 0.56, 0.75, 1.0)
 WIDTH_SHARES = (0.4, 0.6, 0.8, 1.0)
 HEAD_SHARES = (0.1, 0.2, 0.35, 0.6, 1.0)
 UNIT_SHARES = (0.2, 1.0)
-_SHARED = ("stem", "hidden_bias", "activation", "gate", "channels")
+STEM_SHARES = (0.25, 0.5, 0.75, 1.0)
+_SHARED = ("hidden_bias", "gate", "channels")
 
 
 def _share(channels: int, share: float) -> int:
@@ -29,10 +30,15 @@ class CarvedSpace:
     """Genes are channel counts; a residual block with no hidden channels is left out.
 
     `hidden2.1` and `excite2.1` belong to the second block of the third stage, `width2` to the stage.
+
+    A `compact` space, for limits on memory, can also cut the stem and the first block, and put ReLU in the
+    place of a curved activation, which in int8 takes three maps and three operators in place of one.
+    `curved2` keeps that of the third stage, and `curved` that of the stem and the head.
     """
 
     parent: MobileArchitecture
     resolutions: tuple[int, ...]
+    compact: bool = False
 
     @cached_property
     def genes(self) -> dict[str, list[int]]:
@@ -49,19 +55,25 @@ class CarvedSpace:
                     genes[f"excite{index}.{position}"] = (0, 1)
         genes["head"] = _choices(self.parent.head, HEAD_SHARES)
         genes["units"] = _choices(self.parent.hidden, UNIT_SHARES, optional=True)
+        if self.compact:
+            first, stages = self.parent.stages[0][0], enumerate(self.parent.stages)
+            genes |= {} if first.residual else {"stem": _choices(self.parent.stem, STEM_SHARES)}
+            genes |= {"excite0.0": (0, 1)} if first.squeeze else {}
+            curved = ["", *(index for index, stage in stages if stage[0].activation != "relu")]
+            genes |= {f"curved{place}": (0, 1) for place in curved}
         return {name: list(choices) for name, choices in genes.items()}
 
     def unused(self, candidate: Mapping[str, Any]) -> Iterator[str]:
         for name in self.genes:
-            if name.startswith("excite") and not candidate[name.replace("excite", "hidden")]:
+            if name.startswith("excite") and candidate.get(name.replace("excite", "hidden")) == 0:
                 yield name
 
     def decode(self, candidate: Mapping[str, Any]) -> MobileArchitecture:
-        stages = []
+        stages, stem = [], candidate.get("stem", self.parent.stem)
         for index, stage in enumerate(self.parent.stages):
             blocks = []
             for position, block in enumerate(stage):
-                hidden = candidate.get(f"hidden{index}.{position}", block.hidden)
+                hidden = candidate.get(f"hidden{index}.{position}", block.hidden if block.expands else stem)
                 if hidden:
                     excites = candidate.get(f"excite{index}.{position}", block.squeeze)
                     blocks.append(
@@ -71,7 +83,7 @@ class CarvedSpace:
                             block.kernel,
                             block.stride,
                             _share(block.squeeze, hidden / block.hidden) if excites else 0,
-                            block.activation,
+                            block.activation if candidate.get(f"curved{index}", 1) else "relu",
                             block.expands,
                             block.residual,
                             origin=position,
@@ -81,6 +93,8 @@ class CarvedSpace:
         return replace(
             self.parent,
             resolution=candidate["resolution"],
+            stem=stem,
+            activation=self.parent.activation if candidate.get("curved", 1) else "relu",
             stages=tuple(stages),
             head=candidate["head"],
             hidden=candidate["units"],
@@ -107,7 +121,7 @@ class CarvedSpace:
 
 
 def can_carve(architecture: MobileArchitecture, parent: MobileArchitecture) -> bool:
-    """Whether every layer of `architecture` is the leading part of one of the parent's."""
+    """Whether every layer of `architecture` is the leading part of one of the parent's, perhaps with ReLU."""
 
     def within(stage: tuple[Block, ...], whole: tuple[Block, ...]) -> bool:
         origins = [block.origin for block in stage]
@@ -115,8 +129,12 @@ def can_carve(architecture: MobileArchitecture, parent: MobileArchitecture) -> b
             return False
         for block in stage:
             source = whole[block.origin]
-            cut = {name: getattr(block, name) for name in ("width", "hidden", "squeeze") if source.expands}
-            if block != replace(source, **cut) or any(cut[name] > getattr(source, name) for name in cut):
+            free = ("width", "hidden", "squeeze") if source.expands else ("hidden", "squeeze")
+            cut = {name: getattr(block, name) for name in free}
+            kept = replace(
+                source, **cut, activation="relu" if block.activation == "relu" else source.activation
+            )
+            if block != kept or any(cut[name] > getattr(source, name) for name in cut):
                 return False
         return True
 
@@ -124,6 +142,8 @@ def can_carve(architecture: MobileArchitecture, parent: MobileArchitecture) -> b
         all(getattr(architecture, name) == getattr(parent, name) for name in _SHARED)
         and len(architecture.stages) == len(parent.stages)
         and all(map(within, architecture.stages, parent.stages))
+        and architecture.activation in (parent.activation, "relu")
+        and architecture.stem <= parent.stem
         and architecture.head <= parent.head
         and architecture.hidden <= parent.hidden
     )

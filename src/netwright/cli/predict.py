@@ -15,7 +15,7 @@ from netwright.progress import progress, say
 BAR_FROM = 500  # images; fewer are done before a bar could be read
 
 Model = Annotated[
-    Path, typer.Argument(metavar="DIR", help="A finished run's folder, or an ONNX file from it.")
+    Path, typer.Argument(metavar="DIR", help="A finished run's folder, or an ONNX or .tflite file from it.")
 ]
 
 

@@ -10,16 +10,20 @@ from netwright.errors import NetwrightError
 
 def profile(
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the profile, as JSON.")],
-    threads: Annotated[int, typer.Option(help="How many threads onnxruntime may use for one image.")] = 1,
+    threads: Annotated[int, typer.Option(help="How many threads the runtime may use for one image.")] = 1,
+    tflite: Annotated[
+        bool,
+        typer.Option("--tflite", help="Time int8 networks in LiteRT, and not float ones in onnxruntime."),
+    ] = False,
 ) -> None:
     """Time networks on this device for some 20 seconds. Give the file to `search --latency-profile`."""
-    from netwright.export.latency import measure_profile
+    from netwright.export.latency import LITERT, ONNXRUNTIME, measure_profile
 
     if out.exists():
         raise NetwrightError(f"{out} already exists: delete it, or give another name with --out.")
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        measured = measure_profile(threads)
+        measured = measure_profile(threads, runtime=LITERT if tflite else ONNXRUNTIME)
         measured.save(out)
     except OSError as error:
         raise NetwrightError(f"Cannot write {out} ({error.strerror}): give another --out.") from error

@@ -9,21 +9,26 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from netwright.architectures.mobile import Block, MobileArchitecture, round_channels
+from netwright.architectures.operations import Lowered
 from netwright.architectures.parents import PARENTS
 from netwright.errors import NetwrightError
 from netwright.export.graph import timing_graph
-from netwright.export.session import open_session
+from netwright.export.integer import placeholder_layers
+from netwright.export.session import LiteSession, is_tflite, open_session
+from netwright.export.tflite import tflite_file
 from netwright.export.workload import Workload, workload
 from netwright.files import read_json, write_json
 from netwright.progress import progress
 
 FORMAT = 1
 THREADS = 1
+ONNXRUNTIME, LITERT = "onnxruntime", "LiteRT"  # the first runs the float file, the second the int8 one
 PROFILE_SECONDS = 20
 LEAST_NETWORKS = 120  # about six for each unknown, however slow the device
 RUNS_IN_A_ROUND = 5
@@ -31,17 +36,32 @@ LEAST_ROUNDS = 3
 QUANTILE = 0.3  # other programs only ever add time, so the fit follows the faster measurements
 
 
-def measure_latency(model: Path | bytes, threads: int = THREADS, seconds: float = 1.0) -> float:
-    """Milliseconds for one image in onnxruntime: the median run of the quietest of many short rounds."""
-    _check_threads(threads)
-    session = open_session(model, threads)
+def timing_file(architecture: Lowered, runtime: str) -> bytes:
+    return (
+        tflite_file(placeholder_layers(architecture), {}) if runtime == LITERT else timing_graph(architecture)
+    )
+
+
+def _one_run(content: bytes, threads: int) -> Callable[[], object]:
+    generator = np.random.default_rng(0)
+    if is_tflite(content):
+        lite = LiteSession(content, threads)
+        lite.logits(generator.integers(256, size=lite.input["shape"], dtype=np.uint8))
+        return lite.interpreter.invoke
+    session = open_session(content, threads)
     (images,) = session.get_inputs()
-    feed = {images.name: np.random.default_rng(0).random((1, *images.shape[1:]), np.float32)}
+    return partial(session.run, None, {images.name: generator.random((1, *images.shape[1:]), np.float32)})
+
+
+def measure_latency(model: Path | bytes, threads: int = THREADS, seconds: float = 1.0) -> float:
+    """Milliseconds for one image: the median run of the quietest of many short rounds."""
+    _check_threads(threads)
+    one_run = _one_run(model.read_bytes() if isinstance(model, Path) else model, threads)
     clock = _clock(threads)
 
     def run() -> float:
         started = clock()
-        session.run(None, feed)
+        one_run()
         return clock() - started
 
     medians: list[float] = []
@@ -60,12 +80,15 @@ class LatencyProfile:
     milliseconds: tuple[float, ...]
     networks: int  # how many were timed
     median_error: float  # of the fit on those, as a fraction
+    runtime: str = ONNXRUNTIME
 
     def predict(self, architecture: MobileArchitecture) -> float:
         return sum(map(operator.mul, self.milliseconds, workload(architecture)))
 
     def describe(self) -> str:
-        return f"{self.threads} thread{'s' * (self.threads > 1)} of {self.cpu}"
+        return f"{self.threads} thread{'s' * (self.threads > 1)} of {self.cpu}" + " in LiteRT" * (
+            self.runtime == LITERT
+        )
 
     def save(self, path: Path) -> None:
         named = dict(zip(Workload._fields, self.milliseconds, strict=True))
@@ -80,7 +103,10 @@ class LatencyProfile:
             if version == FORMAT:
                 costs = tuple(float(saved["milliseconds"][name]) for name in Workload._fields)
                 threads, networks = int(saved["threads"]), int(saved["networks"])
-                profile = cls(str(saved["cpu"]), threads, costs, networks, float(saved["median_error"]))
+                runtime = {ONNXRUNTIME: ONNXRUNTIME, LITERT: LITERT}[saved.get("runtime", ONNXRUNTIME)]
+                profile = cls(
+                    str(saved["cpu"]), threads, costs, networks, float(saved["median_error"]), runtime
+                )
         except (ValueError, KeyError, TypeError, OverflowError) as error:
             raise NetwrightError(f"{path} is not a whole latency profile: {remedy}.") from error
         if version != FORMAT:
@@ -90,7 +116,9 @@ class LatencyProfile:
         return profile
 
 
-def measure_profile(threads: int = THREADS, seconds: float = PROFILE_SECONDS) -> LatencyProfile:
+def measure_profile(
+    threads: int = THREADS, seconds: float = PROFILE_SECONDS, runtime: str = ONNXRUNTIME
+) -> LatencyProfile:
     """Time random networks on this machine, and fit a profile to them."""
     _check_threads(threads)
     generator = np.random.default_rng(0)
@@ -100,15 +128,18 @@ def measure_profile(threads: int = THREADS, seconds: float = PROFILE_SECONDS) ->
     with progress("Timing networks", 100) as advance:
         while shown < 100:
             architectures.append(random_architecture(generator))
-            times.append(measure_latency(timing_graph(architectures[-1]), threads, seconds=0))
+            times.append(measure_latency(timing_file(architectures[-1], runtime), threads, seconds=0))
             done = min(len(times) / LEAST_NETWORKS, (time.monotonic() - started) / seconds, 1)
             advance(int(100 * done) - shown)
             shown = int(100 * done)
-    return fit_profile(architectures, times, threads)
+    return fit_profile(architectures, times, threads, runtime)
 
 
 def fit_profile(
-    architectures: Sequence[MobileArchitecture], milliseconds: Sequence[float], threads: int
+    architectures: Sequence[MobileArchitecture],
+    milliseconds: Sequence[float],
+    threads: int,
+    runtime: str = ONNXRUNTIME,
 ) -> LatencyProfile:
     """Quantile regression of relative error by reweighted least squares, with no negative cost."""
     work = np.array([workload(each) for each in architectures]) / np.array(milliseconds)[:, None]
@@ -119,7 +150,7 @@ def fit_profile(
         errors = work @ costs - 1
         weights = np.sqrt(np.where(errors > 0, 1 - QUANTILE, QUANTILE) / np.maximum(np.abs(errors), 0.01))
     return LatencyProfile(
-        cpu_name(), threads, tuple(costs.tolist()), len(work), float(np.median(abs(errors)))
+        cpu_name(), threads, tuple(costs.tolist()), len(work), float(np.median(abs(errors))), runtime
     )
 
 

@@ -1,5 +1,9 @@
 """Writing an ONNX graph node by node."""
 
+import json
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -32,3 +36,9 @@ class Nodes:
         logits = helper.make_tensor_value_info(OUTPUT_NAME, onnx.TensorProto.FLOAT, ["batch", classes])
         graph = helper.make_graph(self.nodes, "network", [images], [logits], self.tensors)
         return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
+
+
+def with_facts(model: onnx.ModelProto, facts: Mapping[str, Any]) -> bytes:
+    """The file's content, with each fact that has a value as JSON in its metadata."""
+    helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items() if value})
+    return model.SerializeToString()

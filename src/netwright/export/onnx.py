@@ -2,7 +2,6 @@
 
 import copy
 import io
-import json
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from netwright.errors import NetwrightError
+from netwright.export.nodes import with_facts
 from netwright.export.session import INPUT_NAME, OPSET, OUTPUT_NAME, open_session
 from netwright.files import write_bytes
 
@@ -45,8 +45,7 @@ def export_onnx(
     model = copy.deepcopy(model).to("cpu", torch.float32).eval()
     graph = _trace(model, torch.zeros(TRACED_BATCH, channels, size, size))
     facts = {"labels": list(classes), "size": size, "crop_fraction": crop_fraction, "pixel_range": levels}
-    onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in facts.items() if value})
-    content = graph.SerializeToString()
+    content = with_facts(graph, facts)
     difference = _check(content, model, torch.as_tensor(samples).to("cpu", torch.float32), len(classes))
     write_bytes(path, content)
     return difference

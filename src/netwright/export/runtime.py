@@ -1,4 +1,4 @@
-"""Classify images with an exported model, in onnxruntime and without torch."""
+"""Classify images with an exported model, in onnxruntime or LiteRT, and without torch."""
 
 import json
 import os
@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
 from netwright.data.images import File, Levels, UnreadableImageError, load_prepared
 from netwright.errors import NetwrightError
-from netwright.export.session import INPUT_NAME, MODEL_FILE, open_session
+from netwright.export.session import INPUT_NAME, MODEL_FILE, LiteSession, is_tflite, litert, open_session
+from netwright.export.tflite import read_facts
 
 if TYPE_CHECKING:
     from netwright.data.dataset import Labelled
@@ -23,6 +25,7 @@ BATCH = 8  # larger batches fall out of the CPU's cache and gain nothing
 CHUNK = 256  # images in memory at once
 MAX_THREADS = 16
 LEADERS = 5
+FACTS = ("labels", "size", "crop_fraction", "pixel_range")  # in every model's metadata, if they have a value
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,26 +55,59 @@ def to_input(images: np.ndarray) -> np.ndarray:
     return np.divide(images.transpose(0, 3, 1, 2), 255, dtype=np.float32, order="C")
 
 
+class _Onnx:
+    """Threads take a batch each: small networks scale better that way than within an operator."""
+
+    def __init__(self, content: bytes) -> None:
+        self.session = open_session(content)
+        metadata = self.session.get_modelmeta().custom_metadata_map
+        self.facts = {key: json.loads(metadata[key]) for key in FACTS if key in metadata}
+        self.channels = self.session.get_inputs()[0].shape[1]
+
+    def logits(self, images: np.ndarray) -> np.ndarray:
+        return self.session.run(None, {INPUT_NAME: to_input(images)})[0]
+
+
+class _Lite:
+    """Each thread borrows an interpreter, since one cannot be shared."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content, self.idle, first = content, SimpleQueue[LiteSession](), LiteSession(content)
+        self.facts, self.channels = read_facts(content), int(first.input["shape"][3])
+        self.idle.put(first)
+
+    def logits(self, images: np.ndarray) -> np.ndarray:
+        try:
+            session = self.idle.get_nowait()
+        except Empty:
+            session = LiteSession(self.content)
+        logits = session.logits(images)
+        self.idle.put(session)
+        return logits
+
+
 class Classifier:
-    """The model of a finished run, given its folder or an ONNX file from it."""
+    """The model of a finished run, given its folder or an ONNX or .tflite file from it."""
 
     def __init__(self, source: str | os.PathLike[str]) -> None:
         self.path = path = _model_path(Path(source).expanduser())
+        if path.suffix == ".tflite":
+            litert()  # a missing extra is not a damaged file
         try:
-            # Threads take a batch each: small networks scale better that way than within an operator.
-            self._session = open_session(path.read_bytes())
-            metadata = self._session.get_modelmeta().custom_metadata_map
-            self.labels: tuple[str, ...] = tuple(json.loads(metadata["labels"]))
-            self.size = int(metadata["size"])
-            self.crop_fraction: float | None = json.loads(metadata.get("crop_fraction", "null"))
-            self.levels: Levels | None = tuple(json.loads(metadata.get("pixel_range", "[]"))) or None
-        except Exception as error:  # onnxruntime's errors share no narrower base
+            content = path.read_bytes()
+            self._model = _Lite(content) if is_tflite(content) else _Onnx(content)
+            self.facts: dict[str, Any] = self._model.facts
+            self.labels: tuple[str, ...] = tuple(self.facts["labels"])
+            self.size = int(self.facts["size"])
+            self.crop_fraction: float | None = self.facts.get("crop_fraction")
+            self.levels: Levels | None = tuple(self.facts.get("pixel_range", ())) or None
+        except Exception as error:  # the runtimes' errors share no narrower base
             raise NetwrightError(
                 f"{path} is unreadable or not a model that Netwright exported: "
                 f"give a run's folder, or a whole copy of its {MODEL_FILE}, which repeating "
                 "the run's command restores."
             ) from error
-        self.channels: int = self._session.get_inputs()[0].shape[1]
+        self.channels: int = self._model.channels
 
     def probabilities(self, images: np.ndarray) -> np.ndarray:
         """Images × labels, for uint8 images (count, size, size, channels) that are already resized."""
@@ -137,7 +173,7 @@ class Classifier:
             return error
 
     def _run(self, images: np.ndarray) -> np.ndarray:
-        return self._session.run(None, {INPUT_NAME: to_input(self._with_channels(images))})[0]
+        return self._model.logits(self._with_channels(images))
 
     def _with_channels(self, images: np.ndarray) -> np.ndarray:
         given = images.shape[3]

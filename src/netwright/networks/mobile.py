@@ -1,7 +1,7 @@
 """The one MBConv block, and the plain network that an architecture describes."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor, nn
@@ -162,6 +162,19 @@ class MobileNet(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.classifier(self.embed(self.pooled(images)))
+
+    def folded_layers(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """The weights and bias of each of the architecture's operations that has any, in their order."""
+        layers = (each for each in folded(self).modules() if isinstance(each, nn.Conv2d | nn.Linear))
+        return map(weights_and_bias, layers)
+
+
+def weights_and_bias(
+    layer: nn.Conv2d | nn.Linear, norm: nn.BatchNorm2d | None = None
+) -> tuple[Tensor, Tensor]:
+    """With `norm` folded in, which must be in evaluation mode."""
+    layer = layer if norm is None else nn.utils.fuse_conv_bn_eval(layer, norm)  # type: ignore[type-var]
+    return layer.weight, layer.weight.new_zeros(len(layer.weight)) if layer.bias is None else layer.bias
 
 
 def pool(features: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The plain network that a wired architecture describes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 import torch
@@ -10,7 +10,7 @@ from netwright.architectures.wired import OPERATIONS, STEM_KERNEL, Dag, Node, Wi
 from netwright.networks.kernels.depthwise import Convolution, convolve
 from netwright.networks.kernels.links import Parts, Wires, joined, shares
 from netwright.networks.kernels.norm import BatchNorm
-from netwright.networks.mobile import ConvNorm, Standardise, pool
+from netwright.networks.mobile import ConvNorm, Standardise, pool, weights_and_bias
 
 
 def initial_gamma(blocks: int, fan_in: int) -> Tensor:
@@ -96,6 +96,22 @@ class WiredDag(nn.Module):
             features = self.operations[node + 1](features)
         return features
 
+    def folded_layers(self, dag: Dag) -> Iterator[tuple[Tensor, Tensor]]:
+        """A node's links come as a 1×1 convolution of all the channels of the nodes that it reads."""
+        operations = cast(Sequence[Operation], self.operations)
+        for node, operation, gamma in zip(
+            dag.sources, operations, [None, *self.links.parameters()], strict=True
+        ):
+            if gamma is not None:
+                (nodes, places), blocks = dag.reads(node), len(gamma)
+                mixing = gamma.new_zeros(blocks, sum(len(dag.sources[each]) for each in nodes))
+                mixing.scatter_(1, torch.tensor(places).view(blocks, -1), gamma.flatten(1))
+                channels = operation.conv.in_channels
+                yield torch.kron(mixing, torch.eye(channels // blocks)), gamma.new_zeros(channels)
+            if operation.depthwise is not None:
+                yield weights_and_bias(operation.depthwise)
+            yield weights_and_bias(operation.conv, operation.norm)
+
 
 class Frame(nn.Module):
     """What lies before and after the DAGs."""
@@ -128,3 +144,10 @@ class WiredNet(Frame):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.leave(self.dags(self.enter(images)))
+
+    def folded_layers(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """The weights and bias of each of the architecture's operations that has any, in their order."""
+        yield weights_and_bias(self.stem.conv, self.stem.norm)
+        for module, dag in zip(cast(Sequence[WiredDag], self.dags), self.architecture.dags, strict=True):
+            yield from module.folded_layers(dag)
+        yield weights_and_bias(self.classifier)

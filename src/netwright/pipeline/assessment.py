@@ -1,5 +1,6 @@
 """The only stage that sees the test images: choose the network to deliver, and measure them all."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,11 @@ import numpy as np
 
 from netwright.architectures.documents import from_document
 from netwright.data.splits import sets_of_equals
-from netwright.export.int8 import CALIBRATION_IMAGES, export_int8
-from netwright.export.latency import THREADS, measure_latency
+from netwright.export.latency import LITERT, THREADS, measure_latency
+from netwright.export.rounding import JUDGING_IMAGES, rounded
 from netwright.export.runtime import Classifier, Predictions
+from netwright.export.tflite import read_arena_bytes
+from netwright.files import write_bytes
 from netwright.metrics import Answers
 from netwright.pipeline.reporting import network_names
 from netwright.progress import progress
@@ -21,6 +24,7 @@ from netwright.runs import state
 from netwright.runs.folder import FORMAT
 from netwright.runs.job import Job
 from netwright.runs.state import ROLES
+from netwright.runs.timing import latency
 from netwright.runs.validation import validation_answers, validation_logits, watched_classes
 from netwright.studies.store import read_trials
 from netwright.training.checkpoint import load_network
@@ -77,6 +81,7 @@ def assess(job: Job) -> dict[str, Any]:
         "pixel_range": job.plan.levels,
         **{str(role): summaries.get(role) for role in ROLES},
         "int8": None,
+        "tflite": None,
         "evaluations": len(trials),
         "workers": len({trial.info["worker"] for trial in trials if "worker" in trial.info}),
         "architecture": records[shipped]["architecture"],
@@ -98,18 +103,40 @@ def assess(job: Job) -> dict[str, Any]:
     }
 
 
-def quantised(job: Job, source: Path, path: Path) -> dict[str, Any]:
-    """Write the int8 copy of `source`, and measure it."""
-    data, size = job.dataset, Classifier(source).size
-    rows = job.train.sample(CALIBRATION_IMAGES, job.seed("int8")).rows
-    export_int8(source, path, data.prepared(rows, size, job.plan.crop_fraction))
-    # Another device's profile knows only float networks, and a time from this machine would mislead.
-    latency = None if job.settings.latency_profile else measure_latency(path, THREADS)
-    return {
-        **_scores("test", _answers(job, _tested(job, path).classes, data.test)),
-        "file_bytes": path.stat().st_size,
-        "latency_ms": latency,
-    }
+def quantised(job: Job, source: Path, paths: Mapping[str, Path]) -> dict[str, Any]:
+    """Write the "int8" and the "tflite" copy of `source`, as far as `paths` has them, and measure each."""
+    data, model = job.dataset, load_network(source.with_suffix(".safetensors"))
+    shape, facts, profile = model.architecture, Classifier(source).facts, job.limits.target.profile
+
+    def training(count: int) -> np.ndarray:
+        rows = np.random.default_rng(job.seed("int8")).permutation(
+            job.train.sample(count, job.seed("int8")).rows
+        )
+        return data.prepared(rows, shape.resolution, job.plan.crop_fraction)
+
+    rows = job.validation.sample(JUDGING_IMAGES, job.seed("int8")).rows
+    network = rounded(
+        model, training, data.prepared(rows, shape.resolution, job.plan.crop_fraction), data.labels[rows]
+    )
+    results: dict[str, Any] = {}
+    for kind, path in paths.items():
+        content = network.tflite(facts | shape.cost()._asdict()) if kind == "tflite" else network.onnx(facts)
+        write_bytes(path, content)
+        if kind == "tflite" and profile and profile.runtime == LITERT:
+            milliseconds = latency(job, shape)
+        else:  # another device's profile knows one kind of file, and a time from this machine would mislead
+            milliseconds = None if job.settings.latency_profile else measure_latency(content, THREADS)
+        results[kind] = {
+            **_scores("test", _answers(job, _tested(job, path).classes, data.test)),
+            "file_bytes": len(content),
+            "latency_ms": milliseconds,
+            **(
+                {"arena_bytes": read_arena_bytes(content), "repaired": network.repaired}
+                if kind == "tflite"
+                else {}
+            ),
+        }
+    return results
 
 
 def _validated(job: Job, record: state.Trained) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The way through a run: check everything, open or resume the folder, run the method, publish."""
 
+import json
 import os
 from dataclasses import asdict, replace
 from importlib.metadata import version
@@ -12,13 +13,13 @@ from netwright.architectures.limits import Limits, Target
 from netwright.carving.reuse import require_reusable
 from netwright.data.dataset import Survey
 from netwright.errors import NetwrightError, is_out_of_memory
-from netwright.export.latency import THREADS, LatencyProfile, cpu_name, measure_profile
+from netwright.export.latency import LITERT, ONNXRUNTIME, THREADS, LatencyProfile, cpu_name, measure_profile
 from netwright.pipeline import format1
 from netwright.pipeline.assessment import assess
 from netwright.pipeline.following import Briefing
 from netwright.pipeline.intake import about_data, division_facts, open_afresh, reopen
 from netwright.pipeline.methods import Stages, method_of
-from netwright.pipeline.publish import outputs_are_sound, publish, restore_networks
+from netwright.pipeline.publish import INT8_FILES, outputs_are_sound, publish, restore_networks
 from netwright.pipeline.reporting import current_outcome
 from netwright.pipeline.result import Result
 from netwright.progress import ending_at, say
@@ -33,9 +34,17 @@ from netwright.training.team import join_team, own_device
 def _profile(run: Run, settings: Settings) -> LatencyProfile | None:
     if stored := run.get(state.PROFILE):
         return LatencyProfile(**stored)
-    if settings.latency_profile:
-        return LatencyProfile.load(settings.latency_profile)
-    return measure_profile() if "latency" in settings.limits else None
+    runtime = LITERT if settings.tflite else ONNXRUNTIME
+    if not settings.latency_profile:
+        return measure_profile(runtime=runtime) if "latency" in settings.limits else None
+    profile = LatencyProfile.load(settings.latency_profile)
+    if profile.runtime != runtime:
+        remedy = "measure one with `netwright profile --tflite`" if settings.tflite else "add --tflite"
+        raise NetwrightError(
+            f"{settings.latency_profile} was timed in {profile.runtime}, and the limit is for the file "
+            f"that runs in {runtime}: {remedy}."
+        )
+    return profile
 
 
 def _about_run(job: Job, name: str) -> dict[str, Any]:
@@ -68,7 +77,9 @@ def _sufficient_outcome(run: Run, settings: Settings) -> dict[str, Any] | None:
 def _is_finished(run: Run, settings: Settings) -> bool:
     """Whether the outputs are there, and hold all that is asked for now."""
     outcome = _sufficient_outcome(run, settings)
-    if outcome is None or (settings.int8 and not outcome["result"]["int8"]):
+    if outcome is None or any(
+        getattr(settings, each) and not outcome["result"].get(each) for each in INT8_FILES
+    ):
         return False
     return outputs_are_sound(run, outcome)
 
@@ -79,7 +90,7 @@ def execute(source: object, data: Survey, run: Run, settings: Settings, deadline
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__
     device, method = own_device(choose_device(settings.device)), method_of(settings).stages()
     profile = _profile(run, settings)
-    limits = Limits(settings.limits, Target(profile))
+    limits = Limits(settings.limits, Target(profile, settings.tflite, len(json.dumps(list(data.classes)))))
     if resumed := run.begun():
         plan, dataset = reopen(data, run)
     else:

@@ -11,8 +11,9 @@ import numpy as np
 
 from netwright.architectures.documents import ARCHITECTURE_FILE
 from netwright.errors import NetwrightError
+from netwright.export.c_source import c_source
 from netwright.export.runtime import Classifier
-from netwright.export.session import MODEL_FILE
+from netwright.export.session import INT8_FILE, MODEL_FILE, TFLITE_FILE
 from netwright.files import read_json, whole_file, write_bytes
 from netwright.pipeline.assessment import quantised
 from netwright.pipeline.reporting import THUMBNAILS_FILE, network_names, report_page, thumbnails
@@ -22,7 +23,7 @@ from netwright.runs.folder import REPORT_FILE, RESULT_FILE, SPLITS_FILE, WEIGHTS
 from netwright.runs.job import Job
 from netwright.training.checkpoint import holds_tensors
 
-INT8_FILE = "model.int8.onnx"
+INT8_FILES = {"int8": INT8_FILE, "tflite": TFLITE_FILE}  # by the name of their setting and of their result
 RIVALS = ("searched", "stock")  # whichever is not delivered is kept as ROLE.onnx
 THUMBNAIL_SIDE = 96
 
@@ -42,6 +43,7 @@ def outputs_are_sound(run: Run, outcome: Mapping[str, Any]) -> bool:
     return (
         documents == [result, result["architecture"]]
         and all(map(_is_sound, [*files, run.folder / REPORT_FILE]))
+        and (not result.get("tflite") or _holds_c_source(run.folder))
         and (result["format"] == 1 or (run.folder / SPLITS_FILE).exists())
         and (not run.network_file(THUMBNAILS_FILE).exists() or thumbnails(run, outcome) is not None)
     )
@@ -69,9 +71,15 @@ def publish(job: Job, outcome: dict[str, Any]) -> None:
                 "copy one back, or give another --out."
             )
     source, earlier = _copies(run, outcome)[MODEL_FILE], run.get(state.OUTCOME) or outcome
-    int8 = source.with_suffix(".int8.onnx")
-    if (job.settings.int8 or earlier["result"]["int8"]) and not (result["int8"] and _is_sound(int8)):
-        result["int8"] = quantised(job, source, int8)
+    owed = {
+        kind: kept
+        for kind, name in INT8_FILES.items()
+        if getattr(job.settings, kind) or earlier["result"].get(kind)
+        for kept in [source.with_suffix(name.removeprefix("model"))]
+        if not (result.get(kind) and _is_sound(kept))
+    }
+    result |= quantised(job, source, owed) if owed else {}
+    _require_within_limits(job, result)
     _write_thumbnails(job, outcome)
     if not (run.folder / SPLITS_FILE).exists():  # it may hold the user's edits
         job.dataset.write_splits(run.folder / SPLITS_FILE)
@@ -82,6 +90,7 @@ def publish(job: Job, outcome: dict[str, Any]) -> None:
         REPORT_FILE: report_page(run),
         **{name: kept.read_bytes() for name, kept in _copies(run, outcome).items() if _is_sound(kept)},
     }
+    contents |= c_source(contents[TFLITE_FILE]) if result.get("tflite") else {}
     with ExitStack() as stack:
         for name, content in contents.items():
             stack.enter_context(whole_file(run.folder / name)).write_bytes(content)
@@ -91,12 +100,32 @@ def publish(job: Job, outcome: dict[str, Any]) -> None:
         leftover.unlink()
 
 
+def _require_within_limits(job: Job, result: Mapping[str, Any]) -> None:
+    """The search went by upper bounds. This looks at the file itself."""
+    name, file = (TFLITE_FILE, result["tflite"]) if job.limits.target.tflite else (MODEL_FILE, result)
+    for limit, key in ("size", "file_bytes"), ("ram", "arena_bytes"):
+        if limit in job.limits.amounts and file[key] > job.limits.amounts[limit]:
+            raise NetwrightError(
+                f"{name} would need {file[key]:,} bytes, which is more than --max-{limit} allows, "
+                "so it was not written: search again with a slightly lower limit."
+            )
+
+
+def _holds_c_source(folder: Path) -> bool:
+    wanted = c_source((folder / TFLITE_FILE).read_bytes())
+    return all(
+        (folder / name).is_file() and (folder / name).read_bytes() == each for name, each in wanted.items()
+    )
+
+
 def _copies(run: Run, outcome: Mapping[str, Any]) -> dict[str, Path]:
     """The outputs that are copies of files in `networks/`."""
     result, names = outcome["result"], outcome.get("networks") or network_names(run)
     shipped = names[result["shipped"]]
     files = {MODEL_FILE: f"{shipped}.onnx", WEIGHTS_FILE: f"{shipped}.safetensors"}
-    files |= {INT8_FILE: f"{shipped}.int8.onnx"} if result["int8"] else {}
+    files |= {
+        name: shipped + name.removeprefix("model") for kind, name in INT8_FILES.items() if result.get(kind)
+    }
     files |= {f"{r}.onnx": f"{names[r]}.onnx" for r in RIVALS if r in names and r != result["shipped"]}
     return {name: run.network_file(kept) for name, kept in files.items()}
 

@@ -64,10 +64,17 @@ class Result(Mapping[str, Any]):
                 *(textwrap.fill(printable(remark), WIDTH, break_on_hyphens=False) for remark in remarks),
                 "",
                 f"Model:   {self.folder / 'model.onnx'}",
+                *self._device_line(),
                 f"Report:  {self.folder / REPORT_FILE}",
                 f"Try it:  netwright predict {shlex.quote(str(self.folder))} IMAGE",
             ]
         )
+
+    def _device_line(self) -> list[str]:
+        if not (file := self.get("tflite")):
+            return []
+        sizes = f"{file['file_bytes']:,} bytes, with an arena of {file['arena_bytes']:,}"
+        return [f"TFLite:  {self.folder / 'model.tflite'} ({sizes})"]
 
     def _table(self) -> list[str]:
         rows = {role: self[role] for role in ROLES if self[role]}
@@ -76,12 +83,14 @@ class Result(Mapping[str, Any]):
             "stock": f"Stock {(self.stock or {}).get('name')}",
             "control": "Random control",
             "int8": "In int8",
+            "tflite": "In int8, as .tflite",
         }
         titles[self.shipped] += " *" * (len(rows) > 1)
         lines = [
             ROW.format("", "Test accuracy", "Mean recall", "Multiply-adds", "Parameters", "Image", "Time")
         ]
-        for role, row in (rows | ({"int8": {**self, **self.int8}} if self.int8 else {})).items():
+        rounded = {kind: {**self, **self[kind]} for kind in ("int8", "tflite") if self.get(kind)}
+        for role, row in (rows | rounded).items():
             recall, latency = row.get("test_mean_recall"), row["latency_ms"]
             lines.append(
                 ROW.format(

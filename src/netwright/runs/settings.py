@@ -69,6 +69,9 @@ class Settings:
             raise NetwrightError("--time decides the number of epochs: leave out one of --time and --epochs.")
         if self.ray:
             import_extra("ray", "ray")
+        if self.tflite or "ram" in self.limits:
+            import_extra("ai_edge_litert", "tflite")
+            object.__setattr__(self, "tflite", True)
         if self.latency_profile and "latency" not in self.limits:
             raise NetwrightError("--latency-profile needs a limit to apply: add --max-latency.")
 
@@ -94,6 +97,7 @@ class Settings:
         return identity | {
             "weights": self.weights and weights_identity(self.weights),
             "latency_profile": self.latency_profile and weights_identity(str(self.latency_profile)),
+            "tflite": self.tflite if "size" in self.limits else None,  # it decides which file is limited
             "reuse": self.reuse and "given",
             "options": ", ".join(f"{name}={value}" for name, value in sorted(self.options.items())) or None,
             "architecture": self.architecture and digest(self.architecture),

@@ -2,8 +2,7 @@
 
 from netwright.architectures.documents import Architecture, digest
 from netwright.architectures.mobile import MobileArchitecture
-from netwright.export.graph import timing_graph
-from netwright.export.latency import measure_latency
+from netwright.export.latency import measure_latency, timing_file
 from netwright.runs.job import Job
 from netwright.runs.state import Fact
 
@@ -16,7 +15,9 @@ def latency(job: Job, architecture: Architecture) -> float | None:
     if job.settings.latency_profile:
         return profile.predict(architecture)
     fact = Fact[float](f"latency/{digest(architecture)}")
-    return job.run.once(fact, lambda: measure_latency(timing_graph(architecture), profile.threads))
+    return job.run.once(
+        fact, lambda: measure_latency(timing_file(architecture, profile.runtime), profile.threads)
+    )
 
 
 def is_fast_enough(job: Job, architecture: Architecture) -> bool:
