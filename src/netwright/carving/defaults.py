@@ -1,7 +1,10 @@
 """The parent and the resolutions that suit the data and the limits."""
 
 import math
+import re
+from bisect import bisect_left
 from dataclasses import replace
+from itertools import takewhile
 
 from netwright.architectures.limits import Limits
 from netwright.architectures.mobile import MobileArchitecture
@@ -13,6 +16,10 @@ from netwright.runs.plan import LARGEST_RESOLUTION, RESOLUTION_STEP, SMALLEST_RE
 LEAST_PARENT_SHARE = 0.8  # of the budget that a parent must be able to use
 OTHER_BUDGETS = (0.25, 0.5, 1, 2)  # multiples of the limits, for which the report gives estimates
 OVERSHOOT = 1.45  # what the uncut parent costs, as a multiple of the budget, at the best resolution
+# Under a limit on memory: the genes that are set to their least, in turn, to make room for more work;
+# the share of its work that a network is worth after each turn; and the share that a resolution must allow.
+SACRIFICES = (r"curved", r"stem", r"curved\d", r"excite.*")
+SACRIFICE_WORTH, LEAST_WORK = 0.9, 0.8
 
 
 def default_parent(data: Survey, limits: Limits) -> Parent:
@@ -33,15 +40,23 @@ def carving_resolutions(data: Survey | Dataset, parent: MobileArchitecture, limi
     """Up to three, at which the whole parent would cost most nearly `OVERSHOOT` times the budget."""
 
     def distance(resolution: int) -> float:
-        share = limits.on_resolution().share_used(replace(parent, resolution=resolution))
+        share = on_work.share_used(replace(parent, resolution=resolution))
         return abs(math.log(share / OVERSHOOT)) if share else 1 - resolution / LARGEST_RESOLUTION
 
     def fits(resolution: int) -> bool:
-        space = CarvedSpace(parent, (resolution,))
+        space = CarvedSpace(parent, (resolution,), limits.on_memory)
         return limits.admit(space.decode(space.extreme(largest=False)))
 
-    every = range(SMALLEST_RESOLUTION, largest_resolution(data) + 1, RESOLUTION_STEP)
-    near = sorted(filter(fits, every), key=distance)[:3]
+    on_work, step = limits.on_resolution().only(lambda name: name != "ram"), RESOLUTION_STEP
+    every = range(SMALLEST_RESOLUTION, largest_resolution(data) + 1, step // 2 if limits.on_memory else step)
+    fitting = list(takewhile(fits, every) if limits.on_memory else filter(fits, every))
+    if (
+        limits.on_memory
+    ):  # maps and weights compete for it, so too low a resolution does as little as too high
+        space = CarvedSpace(parent, tuple(fitting), compact=True)
+        worth = {each: _thinned_for_memory(space, each, limits)[0] for each in fitting}
+        fitting = [each for each in fitting if worth[each] >= LEAST_WORK * max(worth.values())]
+    near = sorted(fitting, key=distance)[:3]
     return sorted(each for each in near if distance(each) < distance(near[0]) + 0.35)
 
 
@@ -58,7 +73,7 @@ def at_other_budgets(
     for multiple in OTHER_BUDGETS:
         scaled = replace(limits, amounts={name: multiple * each for name, each in limits.amounts.items()})
         if resolutions := carving_resolutions(data, parent, scaled):
-            space = CarvedSpace(parent, (resolutions[(len(resolutions) - 1) // 2],))
+            space = CarvedSpace(parent, (resolutions[(len(resolutions) - 1) // 2],), limits.on_memory)
             if (candidate := evenly_thinned(space, scaled)[0]) not in found.values():
                 found[multiple] = candidate
     return found
@@ -66,14 +81,37 @@ def at_other_budgets(
 
 def evenly_thinned(space: CarvedSpace, limits: Limits) -> list[dict[str, int]]:
     """At each resolution, the widest evenly thinned parent that fits."""
-    guesses = []
-    for resolution in space.resolutions:
-        thinned = [space.uniform(resolution, percent / 100) for percent in range(100, 0, -2)]
-        # Then the same without the blocks that can be left out, and last the smallest network.
-        optional = {
-            name: 0 for name, choices in space.genes.items() if name.startswith("hidden") and 0 in choices
-        }
-        thinned += [each | optional for each in thinned]
-        thinned.append(space.extreme(largest=False) | {"resolution": resolution})
-        guesses.append(next(each for each in thinned if limits.admit(space.decode(each))))
-    return guesses
+    if space.compact:
+        return [_thinned_for_memory(space, each, limits)[1] for each in space.resolutions]
+    return [
+        next(each for each in _ever_thinner(space, resolution) if limits.admit(space.decode(each)))
+        for resolution in space.resolutions
+    ]
+
+
+def _ever_thinner(space: CarvedSpace, resolution: int) -> list[dict[str, int]]:
+    thinned = [space.uniform(resolution, percent / 100) for percent in range(100, 0, -2)]
+    # Then the same without the blocks that can be left out, and last the smallest network.
+    optional = {
+        name: 0 for name, choices in space.genes.items() if name.startswith("hidden") and 0 in choices
+    }
+    thinned += [each | optional for each in thinned]
+    return [*thinned, space.extreme(largest=False) | {"resolution": resolution}]
+
+
+def _thinned_for_memory(space: CarvedSpace, resolution: int, limits: Limits) -> tuple[float, dict[str, int]]:
+    """The evenly thinned parent whose multiply-adds are worth most, after that worth."""
+    *thinned, smallest = _ever_thinner(space, resolution)
+    found, given_up = [(0.0, smallest)], dict[str, int]()
+
+    def fits(candidate: dict[str, int]) -> bool:
+        return limits.admit(space.decode(candidate | given_up))
+
+    for turn, pattern in enumerate(("", *SACRIFICES)):
+        given_up |= {name: least for name, least in smallest.items() if re.fullmatch(pattern, name)}
+        for row in thinned[: len(thinned) // 2], thinned[len(thinned) // 2 :]:
+            if (place := bisect_left(row, True, key=fits)) < len(row):
+                candidate = row[place] | given_up
+                found.append((space.decode(candidate).cost().madds * SACRIFICE_WORTH**turn, candidate))
+                break
+    return max(found, key=lambda each: each[0])

@@ -50,13 +50,13 @@ def plan(settings: Settings, data: Survey, limits: Limits, gpu: bool) -> Plan:
     source = settings.weights or default_parent(data, limits).name
     parent = identify(source)
     shape = replace(parent.architecture, classes=len(data.classes))
-    lowest = CarvedSpace(shape, (SMALLEST_RESOLUTION,))
+    lowest = CarvedSpace(shape, (SMALLEST_RESOLUTION,), limits.on_memory)
     limits.require_room(lowest.decode(lowest.extreme(largest=False)))
     load_pretrained(source)
     # The uncut parent is a rival too, or its merit would pass for the search's.
     stock = obtainable(stock_resolutions(data, limits, parent), {parent.name: source}, is_local(source))
     resolutions = carving_resolutions(data, shape, limits)
-    space = CarvedSpace(shape, tuple(resolutions))
+    space = CarvedSpace(shape, tuple(resolutions), limits.on_memory)
     madds = max(space.decode(each).cost().madds for each in evenly_thinned(space, limits))
     teaching = parent_resolution(data, max(resolutions))
     usual = Plan(
@@ -109,7 +109,9 @@ def _opening(job: Job, space: CarvedSpace) -> tuple[list[dict[str, int]], int]:
 
 def carved_space(job: Job) -> CarvedSpace:
     parent = PARENTS[job.plan.details["parent"]].architecture
-    return CarvedSpace(replace(parent, classes=len(job.dataset.classes)), tuple(job.plan.resolutions))
+    return CarvedSpace(
+        replace(parent, classes=len(job.dataset.classes)), tuple(job.plan.resolutions), job.limits.on_memory
+    )
 
 
 def scoring_images(job: Job) -> Images:
