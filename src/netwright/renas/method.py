@@ -38,6 +38,7 @@ def wiring_plan(data: Survey, limits: Limits, gpu: bool, settings: Settings) -> 
         gpu=gpu,
         options=settings.options,
         epochs=settings.epochs,
+        target=limits.target,
         **{f"max_{name}": amount for name, amount in limits.amounts.items()},
     )
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
-from netwright.architectures.limits import DEFAULT_MADDS, Limits, read_limits
+from netwright.architectures.limits import ANYWHERE, DEFAULT_MADDS, Limits, Target, read_limits
 from netwright.architectures.wired import LARGEST, OPERATIONS, Dag, WiredArchitecture
 from netwright.errors import NetwrightError
 from netwright.units import format_count
@@ -50,10 +50,12 @@ class WiringPlan:
     amounts: Mapping[str, float]  # of the limits
     search_epochs: int
     epochs: int  # of the final training
+    tflite: bool = False  # these two are the limits' target
+    label_bytes: int = 0
 
     @property
     def limits(self) -> Limits:
-        return Limits(self.amounts)
+        return Limits(self.amounts, Target(None, self.tflite, self.label_bytes))
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> "WiringPlan":
@@ -107,6 +109,7 @@ def plan_wiring(
     gpu: bool,
     options: Mapping[str, str | int],
     epochs: int | None = None,
+    target: Target = ANYWHERE,
     **limits: float | None,
 ) -> WiringPlan:
     """Fill in what `options` leaves open. `epochs`, of the final training, also sets the search's length.
@@ -131,7 +134,9 @@ def plan_wiring(
                 f"A width of {width} does not split into {blocks} blocks: use a multiple of {blocks}."
             )
         sizes = (*maps, dags, nodes, blocks, width, grows)
-        return WiringPlan(classes, channels, *sizes, amounts, search_epochs, epochs)
+        return WiringPlan(
+            classes, channels, *sizes, amounts, search_epochs, epochs, target.tflite, target.label_bytes
+        )
 
     # First the largest maps that the limits afford, then the richest graph.
     for maps in _maps(chosen.get("resolution"), native_side):
