@@ -11,6 +11,7 @@ import logging
 import os
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,11 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from netwright.data.dataset import open_dataset
-from netwright.export.int8 import CALIBRATION_IMAGES, export_int8
+from netwright.export.int8 import onnx_file
 from netwright.export.latency import cpu_name, measure_latency
 from netwright.export.onnx import export_onnx
+from netwright.export.quantiser import Quantiser
+from netwright.export.rounding import CALIBRATION_IMAGES
 from netwright.export.runtime import Classifier, to_input
 from netwright.networks.weights import load_pretrained
 
@@ -46,6 +49,9 @@ def fitted(name, images, labels):
     model.classifier = torch.nn.Linear(features.shape[1], len(regression.classes_))
     model.classifier.weight.zero_()[-len(regression.coef_) :] = torch.from_numpy(regression.coef_)
     model.classifier.bias.zero_()[-len(regression.coef_) :] = torch.from_numpy(regression.intercept_)
+    model.architecture = replace(
+        model.architecture, classes=len(regression.classes_), resolution=images.shape[1]
+    )
     return model
 
 
@@ -63,9 +69,12 @@ def library_int8(source, path, images):
     quantization.quantize_static(source, path, Reader(), **settings)
 
 
-def compare_int8(source, calibration, images, labels):
+def compare_int8(model, source, calibration, images, labels):
+    def own_int8(source, path, images):
+        path.write_bytes(onnx_file(Quantiser(model, images).layers(), Classifier(source).facts))
+
     paths = {"float": source}
-    for name, quantise in (("Netwright's int8", export_int8), ("onnxruntime's int8", library_int8)):
+    for name, quantise in (("Netwright's int8", own_int8), ("onnxruntime's int8", library_int8)):
         paths[name] = source.with_suffix(f".{len(paths)}.onnx")
         quantise(source, paths[name], calibration)
     times = np.min(
@@ -93,7 +102,7 @@ def measure(name, size, dataset, path, parts):
         print(f"  torch.export's exporter: {seconds:.1f} s")
     if "int8" in parts:
         test = dataset.prepared(dataset.test, size, CROP_FRACTION)
-        compare_int8(path, images[:CALIBRATION_IMAGES], test, dataset.labels[dataset.test])
+        compare_int8(model, path, images[:CALIBRATION_IMAGES], test, dataset.labels[dataset.test])
 
 
 def main():

@@ -11,7 +11,11 @@ from netwright.architectures.parents import LARGE, PARENTS, SMALL
 from netwright.carving.space import CarvedSpace, can_carve
 from netwright.networks.mobile import MobileNet
 
-SPACES = [CarvedSpace(parent.architecture, (32, 100, 196)) for parent in PARENTS.values()]
+SPACES = [
+    CarvedSpace(parent.architecture, (32, 100, 196), compact)
+    for parent in PARENTS.values()
+    for compact in (False, True)
+]
 
 
 def candidates(space):
@@ -79,7 +83,9 @@ def test_every_candidate_lies_between_the_extremes_and_within_its_parent(pair):
     assert most == replace(space.parent, resolution=196)
     assert least.cost().madds <= own.cost().madds <= most.cost().madds
     assert least.cost().params <= own.cost().params <= most.cost().params
-    assert [can_carve(own, each.parent) for each in SPACES] == [each is space for each in SPACES]
+    assert [can_carve(own, each.parent) for each in SPACES] == [
+        each.parent is space.parent for each in SPACES
+    ]
 
 
 def test_wider_or_other_blocks_cannot_be_carved():

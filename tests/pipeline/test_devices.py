@@ -3,9 +3,12 @@
 import json
 import shutil
 import sys
+from dataclasses import replace
+from importlib.util import find_spec
 
+import numpy as np
 import pytest
-from photos import QUICK
+from photos import QUICK, SHAPES, draw
 from typer.testing import CliRunner
 
 import netwright as nw
@@ -13,8 +16,9 @@ from netwright.architectures.documents import read_architecture
 from netwright.architectures.footprint import estimated_arena
 from netwright.cli import app
 from netwright.errors import NetwrightError
-from netwright.export.latency import LITERT, LatencyProfile
-from netwright.export.workload import Workload
+from netwright.export.latency import LITERT, LatencyProfile, measure_profile
+from netwright.export.runtime import Classifier
+from netwright.export.workload import Workload, workload
 
 pytest.importorskip("ai_edge_litert")
 
@@ -22,6 +26,23 @@ pytest.importorskip("ai_edge_litert")
 def as_json(*words):
     ended = CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False)
     return json.loads(ended.stdout)
+
+
+def micro_agreement(file, arena):
+    from tflite_micro.python.tflite_micro.runtime import Interpreter
+
+    lite, micro, generator = (
+        Classifier(file),
+        Interpreter.from_file(file, arena_size=arena),
+        np.random.default_rng(7),
+    )
+    images, classes = np.stack([draw(shape, generator).resize([lite.size] * 2) for shape in SHAPES * 100]), []
+    for image in images:
+        micro.set_input((image[None].astype(int) - 128).astype(np.int8), 0)
+        micro.invoke()
+        classes.append(micro.get_output(0).argmax())
+    assert len(set(classes)) > 1
+    return np.mean(lite.probabilities(images).argmax(1) == classes)
 
 
 def test_adding_tflite_only_exports_and_the_commands_take_the_file(finished, photos, tmp_path):
@@ -36,6 +57,8 @@ def test_adding_tflite_only_exports_and_the_commands_take_the_file(finished, pho
     exact, rounded = ([row["label"] for row in as_json("predict", each, photos)] for each in (folder, file))
     assert sum(map(str.__eq__, exact, rounded)) > 0.9 * len(exact)
     assert as_json("evaluate", file, photos)["accuracy"] == result.tflite["test_accuracy"]
+    if find_spec("tflite_micro"):
+        assert micro_agreement(file, costs["arena_bytes"]) >= 0.98
     whole = {name: (folder / name).read_bytes() for name in ("model.tflite", "model_data.c")}
     for name, content in whole.items():
         (folder / name).write_bytes(content[:1000])
@@ -82,3 +105,16 @@ def test_what_cannot_work_is_refused_before_any_work(photos, tmp_path, monkeypat
     with pytest.raises(NetwrightError, match="the tflite extra"):
         nw.search(photos, out=out, max_ram="256KiB")
     assert not out.exists()
+
+
+def test_a_latency_limit_holds_for_the_tflite_file(photos, tmp_path, monkeypatch):
+    monkeypatch.setattr("netwright.export.latency.LEAST_NETWORKS", 3)
+    timed = measure_profile(seconds=1e-9, runtime=LITERT)
+    by_madds = tuple(1e-6 * (name == "pointwise_madds") for name in Workload._fields)
+    replace(timed, milliseconds=by_madds).save(tmp_path / "profile.json")
+    options = QUICK | {"evaluations": 2, "epochs": 1, "latency_profile": tmp_path / "profile.json"}
+    result = nw.search(photos, out=tmp_path / "run", max_latency="0.4ms", tflite=True, **options)
+    assert result.tflite["latency_ms"] == pytest.approx(
+        1e-6 * workload(nw.load(result).architecture).pointwise_madds
+    )
+    assert result.tflite["latency_ms"] <= 0.4 and "in LiteRT" in (result.folder / "report.html").read_text()

@@ -4,7 +4,7 @@ import math
 import re
 from bisect import bisect_left
 from dataclasses import replace
-from itertools import takewhile
+from itertools import compress, product, takewhile
 
 from netwright.architectures.limits import Limits
 from netwright.architectures.mobile import MobileArchitecture
@@ -16,10 +16,10 @@ from netwright.runs.plan import LARGEST_RESOLUTION, RESOLUTION_STEP, SMALLEST_RE
 LEAST_PARENT_SHARE = 0.8  # of the budget that a parent must be able to use
 OTHER_BUDGETS = (0.25, 0.5, 1, 2)  # multiples of the limits, for which the report gives estimates
 OVERSHOOT = 1.45  # what the uncut parent costs, as a multiple of the budget, at the best resolution
-# Under a limit on memory: the genes that are set to their least, in turn, to make room for more work;
-# the share of its work that a network is worth after each turn; and the share that a resolution must allow.
-SACRIFICES = (r"curved", r"stem", r"curved\d", r"excite.*")
-SACRIFICE_WORTH, LEAST_WORK = 0.9, 0.8
+# Under a limit on memory, these genes may be set to their least to make room for more multiply-adds. Each
+# leaves those worth this share, which is about what it costs the score of a carved network.
+SACRIFICES = {r"curved": 0.9, r"stem": 0.9, r"excite.*": 0.9, r"curved\d": 0.75}
+LEAST_WORTH = 0.8  # that a resolution must allow, as a share of the best one's
 
 
 def default_parent(data: Survey, limits: Limits) -> Parent:
@@ -55,7 +55,7 @@ def carving_resolutions(data: Survey | Dataset, parent: MobileArchitecture, limi
     ):  # maps and weights compete for it, so too low a resolution does as little as too high
         space = CarvedSpace(parent, tuple(fitting), compact=True)
         worth = {each: _thinned_for_memory(space, each, limits)[0] for each in fitting}
-        fitting = [each for each in fitting if worth[each] >= LEAST_WORK * max(worth.values())]
+        fitting = [each for each in fitting if worth[each] >= LEAST_WORTH * max(worth.values())]
     near = sorted(fitting, key=distance)[:3]
     return sorted(each for each in near if distance(each) < distance(near[0]) + 0.35)
 
@@ -102,16 +102,18 @@ def _ever_thinner(space: CarvedSpace, resolution: int) -> list[dict[str, int]]:
 def _thinned_for_memory(space: CarvedSpace, resolution: int, limits: Limits) -> tuple[float, dict[str, int]]:
     """The evenly thinned parent whose multiply-adds are worth most, after that worth."""
     *thinned, smallest = _ever_thinner(space, resolution)
-    found, given_up = [(0.0, smallest)], dict[str, int]()
-
-    def fits(candidate: dict[str, int]) -> bool:
-        return limits.admit(space.decode(candidate | given_up))
-
-    for turn, pattern in enumerate(("", *SACRIFICES)):
-        given_up |= {name: least for name, least in smallest.items() if re.fullmatch(pattern, name)}
+    found = [(0.0, smallest)]
+    for chosen in product((False, True), repeat=len(SACRIFICES)):
+        pattern, worth = (
+            "|".join(compress(SACRIFICES, chosen)),
+            math.prod(compress(SACRIFICES.values(), chosen)),
+        )
+        given_up = {name: least for name, least in smallest.items() if re.fullmatch(pattern, name)}
         for row in thinned[: len(thinned) // 2], thinned[len(thinned) // 2 :]:
-            if (place := bisect_left(row, True, key=fits)) < len(row):
-                candidate = row[place] | given_up
-                found.append((space.decode(candidate).cost().madds * SACRIFICE_WORTH**turn, candidate))
+            row = [each | given_up for each in row]
+            if (place := bisect_left(row, True, key=lambda each: limits.admit(space.decode(each)))) < len(
+                row
+            ):
+                found.append((worth * space.decode(row[place]).cost().madds, row[place]))
                 break
     return max(found, key=lambda each: each[0])

@@ -46,7 +46,9 @@ def _one_run(content: bytes, threads: int) -> Callable[[], object]:
     generator = np.random.default_rng(0)
     if is_tflite(content):
         lite = LiteSession(content, threads)
-        lite.logits(generator.integers(256, size=lite.input["shape"], dtype=np.uint8))
+        lite.interpreter.set_tensor(
+            lite.input["index"], generator.integers(128, size=lite.input["shape"]).astype(lite.input["dtype"])
+        )
         return lite.interpreter.invoke
     session = open_session(content, threads)
     (images,) = session.get_inputs()

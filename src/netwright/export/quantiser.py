@@ -23,13 +23,12 @@ from netwright.networks.build import Network
 
 BATCH, CORRECTING_IMAGES = 16, 64
 LEVELS, WEIGHT_LEVELS = 255, 127
-HEADROOM = 1.3  # new images reach further than those of calibration
-QUANTILE, EARLY_Q, EARLY_H, EARLY = 1.0, 0.9, 1.0, 2
+HEADROOM, POOLED_HEADROOM = 1.1, 1.3  # new images reach further, above all where each gives only one value
 FLOORS = {"relu": 0.0, "hardswish": -3.0, "silu": -7.0}  # all inputs below give the same output
 SIGMOID_INPUT = Grid(0.05, 0)  # beyond ±6.4 the rounded sigmoid no longer changes
 MOST_STRETCH = 1000  # a channel that was silent in calibration may wake later
 MOST_MULTIPLIER = 16  # from a sum of products to a level; kernels overflow or refuse far above it
-REPAIR_RATE = 0.03  # in levels
+WEIGHT_RATE, BIAS_RATE = 0.005, 0.03  # of a repair, in levels
 
 
 @dataclass
@@ -151,19 +150,15 @@ class Quantiser:
         extremes: list[list[Tensor]] = [[] for _ in self.steps]
 
         def watch(at: int, values: Tensor) -> Tensor:
-            extremes[at - 1].append(torch.stack([-values.amin((2, 3)), values.amax((2, 3))]))
+            extremes[at - 1].append(torch.stack([-values.amin((0, 2, 3)), values.amax((0, 2, 3))]))
             return values
 
         for batch in _batches(images):
             self._run(batch, rounds=False, watch=watch)
         ranges = [torch.empty(0)]
-        weighted = 0
         for step, seen in zip(self.steps, extremes, strict=True):
-            weighted += step.kind in ("convolution", "depthwise")
-            quantile, headroom = (EARLY_Q, EARLY_H) if weighted <= EARLY else (QUANTILE, HEADROOM)
-            if step.shape[0] == 1:
-                quantile, headroom = 1.0, 1.3
-            below, above = headroom * torch.cat(seen, 1).quantile(quantile, dim=1).clamp(min=0)
+            headroom = POOLED_HEADROOM if step.shape[0] == 1 else HEADROOM
+            below, above = headroom * torch.stack(seen).amax(0).clamp(min=0)
             lowest = (-below).clamp(min=FLOORS.get(step.activation or "", -math.inf))
             ranges.append(torch.stack([lowest, above]))
         return ranges
@@ -245,8 +240,11 @@ class Quantiser:
         """Quantisation-aware training: a copy that has learnt the float logits of `count` batches."""
         mended = copy.deepcopy(self)
         trained = [own for at, own in mended._filters.items() if self.steps[at - 1].kind != "gate"]
-        tensors = [each.requires_grad_() for own in trained for each in (own.weights, own.bias)]
-        optimiser = torch.optim.Adam(tensors, REPAIR_RATE, eps=1e-12)
+        groups = [
+            {"params": [own.weights.requires_grad_() for own in trained], "lr": WEIGHT_RATE},
+            {"params": [own.bias.requires_grad_() for own in trained], "lr": BIAS_RATE},
+        ]
+        optimiser = torch.optim.Adam(groups, eps=1e-12)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, count)
         for batch in batches:
             wanted = torch.from_numpy(self.logits(batch, rounds=False))

@@ -17,7 +17,7 @@ from netwright.progress import progress
 
 CALIBRATION_IMAGES, REPAIR_IMAGES, JUDGING_IMAGES, CHECKED_IMAGES = 256, 1024, 1024, 16
 MOST_LOSS = 0.01  # of accuracy, before rounding is repaired
-REPAIR_STEPS = 192
+REPAIR_STEPS = 128
 
 
 @dataclass(frozen=True)

@@ -21,11 +21,7 @@ def evaluate_model(model: Path, source: str, reading: Reading) -> tuple[dict[str
     """The figures as a document, and in words."""
     classifier = Classifier(model)
     data = open_labelled(source, reading, classifier.levels)
-    split = next((each for each in (TEST, VALIDATION) if each in data.given), None)
-    chosen = np.ones(len(data.given), bool) if split is None else data.given == split
-    trained = chosen & _trained_on(Run(classifier.path.parent), data)
-    if not len(indices := np.flatnonzero(chosen & ~trained)):
-        raise NetwrightError(f"The model was trained on all these images of {source}: give other images.")
+    indices, split, trained = unseen_images(classifier, data, source)
     numbers = {name: number for number, name in enumerate(classifier.labels)}
     present = [data.classes[label] for label in np.unique(data.labels[indices])]
     if unknown := [name for name in present if name not in numbers]:
@@ -71,6 +67,18 @@ def evaluate_model(model: Path, source: str, reading: Reading) -> tuple[dict[str
         if warning := baseline_warning(answers, classes, balanced=True):
             lines.insert(0, f"{warning}.")
     return document, "\n".join(map(printable, lines))
+
+
+def unseen_images(
+    classifier: Classifier, data: Labelled, source: str
+) -> tuple[np.ndarray, int | None, np.ndarray]:
+    """The rows to score, the split that they are from, and which images of that were trained on."""
+    split = next((each for each in (TEST, VALIDATION) if each in data.given), None)
+    chosen = np.ones(len(data.given), bool) if split is None else data.given == split
+    trained = chosen & _trained_on(Run(classifier.path.parent), data)
+    if not len(indices := np.flatnonzero(chosen & ~trained)):
+        raise NetwrightError(f"The model was trained on all these images of {source}: give other images.")
+    return indices, split, trained
 
 
 def _trained_on(run: Run, data: Labelled) -> np.ndarray:
