@@ -27,7 +27,14 @@ from netwright.networks.ofa import NO_WEIGHTS, WIDTHS
 from netwright.networks.weights import identify, load_pretrained
 from netwright.runs.continuing import earlier_candidates
 from netwright.runs.job import Job
-from netwright.runs.plan import SMALLEST_RESOLUTION, Plan, decoded_side, final_epochs, parent_epochs
+from netwright.runs.plan import (
+    SMALLEST_RESOLUTION,
+    Plan,
+    decoded_side,
+    final_epochs,
+    may_freeze,
+    parent_epochs,
+)
 from netwright.runs.searching import MakeScorer, Problem, scoring_type, search
 from netwright.runs.settings import Settings
 from netwright.stock.method import choose_stock, obtainable, stock_resolutions, train_beside
@@ -66,6 +73,7 @@ def plan(settings: Settings, data: Survey, limits: Limits, gpu: bool) -> Plan:
         parent_epochs=min(parent_epochs(data, gpu), settings.epochs or 1000),
         parent_resolution=teaching,
         stock=stock,
+        freezes=may_freeze(data, gpu),
         details={"parent": parent.name},
     )
     return within_time(usual, settings, data, parent, madds, gpu) if settings.time else usual

@@ -26,7 +26,8 @@ from netwright.runs.continuing import EARLIER, EPOCH_SHARE, earlier_network, sho
 from netwright.runs.final import Start
 from netwright.runs.folder import PARENT_FILE
 from netwright.runs.job import Job, split_images, trained_rows
-from netwright.runs.recipes import UNTESTED, Views, fine_tuning, tested_views
+from netwright.runs.plan import EARLY_STAGES
+from netwright.runs.recipes import UNTESTED, Views, fine_tuning, frozen_rate, tested_views
 from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import Images, to_unit
 from netwright.training.checkpoint import holds_tensors, load_tensors, save_tensors
@@ -37,8 +38,9 @@ from netwright.training.teachers import Lessons, Teacher, ensemble, prepare_less
 CALIBRATION_IMAGES, CALIBRATION_PER_CLASS, MOST_CALIBRATION = 512, 8, 2048
 STATISTICS_PIXELS = 3_000_000  # of the images behind the channel order and new batch norms
 STUDENT_RATE = 1.5e-3
-MOST_PARENT_RATE = 1e-3
-PARENT_FROZEN = 3  # stages
+REPAIRING_SHARE = (
+    0.3  # of a student's steps, in which its early stages recover from the cut before they freeze
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class AdaptedParent:
 
     def teach(self, student: MobileNet) -> Start:
         recipe = fine_tuning(self.job, self.job.plan.epochs, STUDENT_RATE, self.views)
+        if self.job.plan.freezes:
+            recipe = replace(recipe, frozen_stages=EARLY_STAGES, frozen_from=REPAIRING_SHARE)
         return Start(student, recipe, Distillation(self._lessons, student))
 
     @cached_property
@@ -122,11 +126,10 @@ def _fine_tune(job: Job, source: str, resolution: int, calibration: Images, chec
     model = with_new_classifier(
         pretrained, len(job.dataset.classes), resolution, job.train, job.seed("probe")
     )
-    rate = min(MOST_PARENT_RATE, 2 * parent.learning_rate)  # a short run takes longer strides
     fit(
         model,
         job.train,
-        fine_tuning(job, epochs, rate, UNTESTED, frozen_stages=PARENT_FROZEN),
+        fine_tuning(job, epochs, frozen_rate(parent), UNTESTED, frozen_stages=EARLY_STAGES),
         resolution=resolution,
         seed=job.seed("parent"),
         label="Adapting the parent",

@@ -3,17 +3,17 @@
 from functools import partial
 
 from netwright.architectures.documents import to_document
+from netwright.architectures.parents import PARENTS
 from netwright.networks.inference import run_network
 from netwright.networks.mobile import MobileNet, channels_last, fold_in_place
 from netwright.networks.weights import load_pretrained
 from netwright.runs.job import Job
-from netwright.runs.recipes import Views, fine_tuning
+from netwright.runs.plan import EARLY_STAGES
+from netwright.runs.recipes import Views, fine_tuning, frozen_rate
 from netwright.training.adapt import with_new_classifier
 from netwright.training.checkpoint import holds_tensors, load_network, save_tensors
 from netwright.training.fit import fit
 from netwright.training.teachers import Teacher
-
-RATE, FROZEN_STAGES = 1e-3, 3
 
 
 def adapt_teacher(job: Job, views: Views, name: str, resolution: int, epochs: int) -> Teacher:
@@ -26,7 +26,7 @@ def adapt_teacher(job: Job, views: Views, name: str, resolution: int, epochs: in
         fit(
             model,
             job.train,
-            fine_tuning(job, epochs, RATE, views, frozen_stages=FROZEN_STAGES),
+            fine_tuning(job, epochs, frozen_rate(PARENTS[name]), views, frozen_stages=EARLY_STAGES),
             resolution=resolution,
             seed=job.seed("teacher"),
             label="Adapting the teacher",

@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from netwright.architectures.parents import EFFICIENT, LARGE, SMALL, Parent
-from netwright.carving.parent import PARENT_FROZEN
 from netwright.data.dataset import Survey
 from netwright.errors import NetwrightError
 from netwright.networks.mobile import MobileNet
@@ -18,7 +17,7 @@ from netwright.networks.weights import load_pretrained
 from netwright.progress import say
 from netwright.runs.final import Start
 from netwright.runs.pace import FEWEST_EPOCHS, MOST_EPOCHS, REHEARSED_STEPS, ending_seconds, seconds_per_image
-from netwright.runs.plan import Plan, batch_size, decoded_side, largest_resolution
+from netwright.runs.plan import EARLY_STAGES, Plan, batch_size, decoded_side, largest_resolution
 from netwright.runs.settings import Settings
 from netwright.training.batches import Images
 from netwright.training.hardware import choose_device
@@ -29,7 +28,7 @@ LARGER = {SMALL.name: LARGE, LARGE.name: EFFICIENT}
 TEACHER_RESOLUTIONS = (224, 192, 160, 128)
 FEWEST_EVALUATIONS, MOST_EVALUATIONS = 4, 256
 # What other work costs for each multiply-add and image, as a multiple of the parent's training.
-INFERENCE, FINAL_TRAINING, EVALUATION = 0.55, 4.0, 330
+INFERENCE, FINAL_TRAINING, FROZEN_TRAINING, EVALUATION = 0.55, 5.0, 3.0, 330
 GROUPING_MADDS, DECODING_SECONDS, STARTING_SECONDS = 18e6, 0.002, 15
 
 
@@ -42,7 +41,9 @@ def within_time(plan: Plan, settings: Settings, data: Survey, parent: Parent, ma
         return pace * train * replace(network.architecture, resolution=resolution).cost().madds
 
     parent_epoch, evaluation = epoch(parent, plan.parent_resolution), pace * madds * EVALUATION
-    final_epoch = pace * train * madds * FINAL_TRAINING * (1 + settings.control)
+    final_epoch = (
+        pace * train * madds * (FROZEN_TRAINING if plan.freezes else FINAL_TRAINING) * (1 + settings.control)
+    )
     fixed = (
         STARTING_SECONDS
         + data.images * (DECODING_SECONDS + pace * GROUPING_MADDS * INFERENCE)
@@ -86,6 +87,6 @@ def _pace(settings: Settings, data: Survey, parent: Parent, resolution: int, gpu
     noise = np.random.default_rng(0).integers(0, 256, (size, resolution, resolution, 3), np.uint8)
     images = Images(noise, np.zeros(size, np.int64), np.arange(size), device, 1)
     shape = replace(parent.architecture, resolution=resolution)
-    recipe = Recipe(1, 0, batch_size=size, grows=True, frozen_stages=PARENT_FROZEN)
+    recipe = Recipe(1, 0, batch_size=size, grows=True, frozen_stages=EARLY_STAGES)
     seconds = seconds_per_image(Start(MobileNet(shape), recipe), images, REHEARSED_STEPS[device.type] // 2)
     return seconds / shape.cost().madds

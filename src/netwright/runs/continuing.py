@@ -92,6 +92,6 @@ def earlier_network(job: Job, role: str, architecture: MobileArchitecture) -> Mo
 
 
 def shortened(job: Job, start: Start) -> Start:
-    """For a network that has been trained before. Its early stages need no more training."""
+    """For a network that has been trained before."""
     epochs = job.settings.epochs or math.ceil(EPOCH_SHARE * start.recipe.epochs)
     return start._replace(recipe=replace(start.recipe, epochs=epochs, frozen_from=0, grows=False))

@@ -8,6 +8,7 @@ from netwright.data.dataset import Dataset, Survey
 
 REFERENCE_MADDS = 30_000_000  # the budget that the epochs were chosen for
 BATCH_SIZE = 32
+EARLY_STAGES = 3  # which may be frozen
 SMALLEST_RESOLUTION, LARGEST_RESOLUTION, RESOLUTION_STEP = 32, 224, 16
 MOST_ENLARGEMENT = 7  # pretrained strides suit enlarged images, but only up to a point
 TINY_SIDE = 64  # images up to this size are framed tightly, so nothing is cropped off them
@@ -27,6 +28,7 @@ class Plan:
     levels: list[float] | None = None  # black and white, in images of more than 8 bits
     last_pass: bool = False  # whether final training ends with the validation images included
     continues: bool = False  # whether it reuses a run on fewer or other images
+    freezes: bool = False  # whether the final trainings leave the early stages alone for most of their steps
     for_gpu: bool | None = None  # whether batches and teachers suit a GPU; format 1 went by the device
     balanced: bool = False  # whether the objective is the mean recall, and not the accuracy
 
@@ -57,6 +59,11 @@ def final_epochs(data: Survey, madds: int, gpu: bool) -> int:
 
 def parent_epochs(data: Survey, gpu: bool) -> int:
     return max(1, min(40 if gpu else 12, round(0.4 * passes(data, gpu))))
+
+
+def may_freeze(data: Survey, gpu: bool) -> bool:
+    """On photos it halves a CPU's step at no loss. Enlarged tiny images need their own early stages."""
+    return not gpu and data.native_side > TINY_SIDE
 
 
 def batch_size(images: int, gpu: bool) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import nn
 
+from netwright.architectures.parents import Parent
 from netwright.data.mirroring import names_allow_mirroring, names_allow_turning
 from netwright.runs import state
 from netwright.runs.job import Job
@@ -17,6 +18,7 @@ from netwright.training.symmetry import harmless_views
 
 Views = Collection[str]  # those of mirror, flip and turn that are known to be harmless
 UNTESTED: Views = ()
+MOST_FROZEN_RATE = 1e-3
 
 
 def tested_views(job: Job, model: nn.Module, resolution: int) -> list[str]:
@@ -38,6 +40,11 @@ def augmentation(job: Job, views: Views) -> Augmentation:
         return Augmentation(**shown)
     # Evidence may lie anywhere, so the scale varies by showing the image smaller, and not by cutting it.
     return Augmentation(smallest_area=0.85, largest_area=1.6, stretch=0.3, **shown)
+
+
+def frozen_rate(pretrained: Parent) -> float:
+    """With its fragile early stages frozen, a pretrained network bears longer strides."""
+    return min(MOST_FROZEN_RATE, 2 * pretrained.learning_rate)
 
 
 def fine_tuning(job: Job, epochs: int, learning_rate: float, views: Views, **changes: Any) -> Recipe:
