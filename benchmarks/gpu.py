@@ -9,7 +9,6 @@ import copy
 import sys
 import time
 from functools import partial
-from unittest import mock
 
 import torch
 
@@ -22,7 +21,6 @@ from netwright.networks.mobile import channels_last
 from netwright.networks.weights import load_pretrained
 from netwright.renas.derive import random_architecture
 from netwright.renas.plan import plan_wiring
-from netwright.training import replay
 from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import Augmentation, Images, to_unit
 from netwright.training.fit import fit
@@ -99,13 +97,6 @@ def main(source: str) -> bool:
     }
     print(f"| Work | CPU, {torch.get_num_threads()} threads | {torch.cuda.get_device_name()} | Difference |")
     passed = [report(name, map(prepare, (CPU, gpu)), limit) for name, (prepare, limit) in work.items()]
-    print("\n| Losses of 20 epochs on the GPU | Plain | With CUDA graphs | Difference |")
-    for name, run in {
-        "Fine-tuning": tune(adapted, Recipe(20, 2e-4, grows=True), gpu),
-        "A wired network": tune(wired, Recipe(20, 0.01, "sgd"), gpu),
-    }.items():
-        plain = mock.patch.object(replay, "repays", lambda *facts: False)(run)
-        passed.append(report(name, (plain, run), 0.03))
     return all(passed)
 
 

@@ -23,8 +23,6 @@ def _any_of(choices: Sequence[int]) -> int:
 class Sandwich(Objective):
     """In each step the largest subnet learns the labels, and teaches the smallest and some random ones."""
 
-    samples = True
-
     def __init__(self, subnets: Subnets) -> None:
         self.subnets = subnets
 

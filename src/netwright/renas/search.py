@@ -38,8 +38,6 @@ class WiringResult:
 class Alternation(Objective):
     """Each step of `fit` trains one sampled path, and is followed by a step on α with held-out images."""
 
-    samples = True
-
     def __init__(self, parent: ParentNet, plan: WiringPlan, device: torch.device) -> None:
         self.parent, self.budget = parent.to(device), Budget(plan, device)
         self.optimizer = torch.optim.Adam([parent.alpha], ALPHA_RATE, betas=(0.0, 0.999))

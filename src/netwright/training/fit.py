@@ -14,7 +14,6 @@ from netwright.errors import NetwrightError, is_out_of_memory
 from netwright.networks.mobile import channels_last
 from netwright.progress import progress
 from netwright.seeds import derive_seed
-from netwright.training import replay
 from netwright.training.batches import Batch, Images, to_unit
 from netwright.training.checkpoint import Part, holds_tensors, load_checkpoint, save_checkpoint
 from netwright.training.freezing import frozen
@@ -40,7 +39,6 @@ class Objective:
     """Cross-entropy against the labels. Subclasses add teachers, subnets or further steps."""
 
     label_smoothing = 0.1
-    samples = False  # whether steps take different paths through the model
     trusts_labels = False  # whether a label overrules a teacher, which has not seen all of these images
 
     def losses(self, model: nn.Module, batch: Batch) -> Iterator[Tensor]:
@@ -130,9 +128,6 @@ class Trainer:
     def _take(self, steps: range) -> Iterator[Tensor]:
         train, recipe, seed = self.train, self.recipe, self.seed
         trained = [each for group in self.optimizer.param_groups for each in group["params"]]
-        differentiate: Callable[[Batch, float], Tensor] = self._differentiate
-        if not self.objective.samples and replay.repays(train.device, len(steps)):
-            differentiate = replay.Replay(differentiate, trained)
         for step in steps:
             epoch, position = divmod(step, self.per_epoch)
             if position == 0 or step == steps.start:
@@ -143,7 +138,7 @@ class Trainer:
                 order[position], resolution, recipe.augmentation, derive_seed(seed, "crop", step)
             )
             torch.manual_seed(derive_seed(seed, "step", step))
-            loss = differentiate(*self.team.part(batch))
+            loss = self._differentiate(*self.team.part(batch))
             # One seed gives every process the same sampled path, and so the same parameters with a gradient.
             self.team.add_up([loss, *(each.grad for each in trained if each.grad is not None)])
             if recipe.clip:
