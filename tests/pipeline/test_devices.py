@@ -1,10 +1,12 @@
 """Limits on RAM and flash, and model.tflite, from the command to the files."""
 
 import json
+import re
 import shutil
 import sys
 from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,7 +22,7 @@ from netwright.export.latency import LITERT, LatencyProfile, measure_profile
 from netwright.export.runtime import Classifier
 from netwright.export.workload import Workload, workload
 
-pytest.importorskip("ai_edge_litert")
+PI_PAGE = Path(__file__).parents[2] / "docs" / "raspberry-pi.md"
 
 
 def as_json(*words):
@@ -45,7 +47,7 @@ def micro_agreement(file, arena):
     return np.mean(lite.probabilities(images).argmax(1) == classes)
 
 
-def test_adding_tflite_only_exports_and_the_commands_take_the_file(finished, photos, tmp_path):
+def test_adding_tflite_only_exports_and_the_commands_take_the_file(finished, photos, tmp_path, monkeypatch):
     folder = shutil.copytree(finished.folder, tmp_path / "run")
     result, file = nw.search(photos, out=folder, tflite=True, **QUICK), folder / "model.tflite"
     assert dict(result) == dict(finished) | {"tflite": result.tflite}
@@ -59,6 +61,10 @@ def test_adding_tflite_only_exports_and_the_commands_take_the_file(finished, pho
     assert as_json("evaluate", file, photos)["accuracy"] == result.tflite["test_accuracy"]
     if find_spec("tflite_micro"):
         assert micro_agreement(file, costs["arena_bytes"]) >= 0.98
+    monkeypatch.chdir(folder)
+    exec(re.search(r"```py\n(.*?)```", PI_PAGE.read_text(), re.S)[1], example := {})
+    rows = as_json("predict", file, photos / "ring")
+    assert [example["classify"](row["path"]) for row in rows] == [row["label"] for row in rows]
     whole = {name: (folder / name).read_bytes() for name in ("model.tflite", "model_data.c")}
     for name, content in whole.items():
         (folder / name).write_bytes(content[:1000])

@@ -15,7 +15,15 @@ from netwright.architectures.operations import CACHED_SEGMENTS, Lowered, Segment
 ALIGNMENT = 16
 # What the interpreter keeps for itself, for each tensor, and for each kind of step.
 ARENA_FIXED, ARENA_TENSOR = 1024, 24
-ARENA_STEP = {"pad": 136, "logistic": 88, "multiply": 128, "add": 144, "mean": 144, "reshape": 128}
+ARENA_STEP = {
+    "pad": 136,
+    "logistic": 88,
+    "multiply": 128,
+    "add": 144,
+    "mean": 144,
+    "reshape": 128,
+    "view": 128,
+}
 ARENA_STEP |= dict.fromkeys(WEIGHTED, 176) | dict.fromkeys(("frame", "join"), 160)
 PLANNING_TENSOR, PLANNING_BUFFER = 32, 40  # the planner's tables, which the maps later overwrite
 TFLITE_FIXED, TFLITE_STEP, TFLITE_CONSTANT = 1400, 82, 119
@@ -75,7 +83,7 @@ def _segment_needs(segment: Segment) -> _Needs:
 
 
 def _usages(segment: Segment) -> list[Usage]:
-    constants = {"frame": 1, "pad": 1, "mean": 1, "reshape": 1} | dict.fromkeys(WEIGHTED, 2)
+    constants = {"frame": 1, "pad": 1, "mean": 1, "reshape": 1, "view": 1} | dict.fromkeys(WEIGHTED, 2)
     return [
         Usage(each.kind, each.sources, each.size, each.shape[2], constants.get(each.kind, 0))
         for each in segment_steps(segment)
@@ -131,7 +139,7 @@ def _tflite_part(segment: Segment) -> tuple[int, frozenset[int]]:
     total = sum(TFLITE_STEP + TFLITE_CONSTANT * each.constants for each in _usages(segment))
     for step in steps:
         if step.kind == "frame":
-            total += step.size // step.shape[step.axis - 1]
+            total += step.shape[2]
         elif step.kind in WEIGHTED:
             # A bias shares the list of its weights' scales, unless the input's scale is other than 1.
             total += step.weights + (12 if scaled[step.sources[0]] else 8) * step.shape[2]

@@ -4,6 +4,7 @@ Each channel has a scale of its own, which only weights can undo. So a curved ac
 product of its input and a gate, and the gate is made by a 1×1 depthwise convolution.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -11,9 +12,10 @@ from netwright.architectures.operations import CACHED_SEGMENTS, Lowered, Operati
 
 GATE_OF = {"hardswish": "hardsigmoid", "silu": "sigmoid"}
 WEIGHTED = ("convolution", "depthwise", "gate")
-SCALED = ("frame", "mean", "multiply")  # whatever else a step with weights reads has a scale of 1
+SCALED = ("view", "mean", "multiply")  # whatever else a step with weights reads has a scale of 1
 
 Kind = Literal[
+    "view",
     "frame",
     "pad",
     "convolution",
@@ -37,7 +39,7 @@ class Step(NamedTuple):
     stride: int = 1
     activation: str | None = None  # that follows; "relu" and "hardsigmoid" are part of the step itself
     margins: tuple[int, int] = (0, 0)  # of zeros or of the mean colour, before and after each row and column
-    axis: int = 0  # along which a frame is added
+    axis: int = 0  # along which a frame is added: 2 for rows, and 3 for columns
 
     @property
     def size(self) -> int:
@@ -67,8 +69,11 @@ class _Steps(list[Step]):
         margins = before, max(0, (each.side - 1) * each.stride + each.kernel - side - before)
         wider = side + sum(margins)
         if is_stem:  # its weights take over the normalisation, so its padding is the mean colour
-            source = self.put("frame", (source,), (wider, side, each.inputs), margins=margins, axis=1)
-            source = self.put("frame", (source,), (wider, wider, each.inputs), margins=margins, axis=2)
+            # Rows are laid flat meanwhile, or Ethos-U would widen each pixel to 16 channels.
+            source = self.put("view", (source,), (1, side, side * each.inputs))
+            source = self.put("frame", (source,), (1, wider, side * each.inputs), margins=margins, axis=2)
+            source = self.put("frame", (source,), (1, wider, wider * each.inputs), margins=margins, axis=3)
+            source = self.put("view", (source,), (wider, wider, each.inputs))
             margins = 0, 0
         elif margins[0] > margins[1] and (each.kind, each.kernel) != ("depthwise", 3):
             # The 3×3 ones read the largest maps, and a padded copy of those would double the memory.
@@ -118,3 +123,9 @@ def segment_steps(segment: Segment) -> list[Step]:
 
 def integer_steps(architecture: Lowered) -> list[Step]:
     return chained(map(segment_steps, architecture.segments()))
+
+
+def input_shape(steps: Sequence[Step]) -> tuple[int, int]:
+    """The side and the channels of the image, which the first step lays flat."""
+    _, side, row = steps[0].shape
+    return side, row // side

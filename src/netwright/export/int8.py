@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from netwright.architectures.integer import input_shape
 from netwright.export.integer import PIXELS, Grid, Layer
 from netwright.export.nodes import Nodes, with_facts
 from netwright.export.session import INPUT_NAME
@@ -53,7 +54,7 @@ def onnx_file(layers: Sequence[Layer], facts: Mapping[str, Any]) -> bytes:
     for layer in layers:
         step = layer.step
         sources = [names[at] for at in step.sources]
-        if step.kind == "pad" or step.axis == 1:  # the next step does its work
+        if step.kind in ("pad", "view") or step.axis == 2:  # another step does its work
             names.append(sources[0])
         elif step.kind == "reshape":
             write.node("Flatten", *sources)
@@ -65,7 +66,7 @@ def onnx_file(layers: Sequence[Layer], facts: Mapping[str, Any]) -> bytes:
             names.append(write.rounded(write.node(_OPERATORS[step.kind], *sources), layer.grid))
         else:
             names.append(
-                write.rounded(write.convolved(layer, *sources, layers[step.sources[0] - 1]), layer.grid)
+                write.rounded(write.convolved(layer, sources[0], layers[step.sources[0] - 1]), layer.grid)
             )
-    _, size, channels = layers[0].step.shape
+    size, channels = input_shape([layers[0].step])
     return with_facts(write.model(channels, size, layers[-1].step.size), facts)

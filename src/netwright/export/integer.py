@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netwright.architectures.integer import Step, integer_steps
+from netwright.architectures.integer import Step, input_shape, integer_steps
 from netwright.architectures.operations import Lowered
 
 
@@ -30,10 +30,11 @@ class Layer(NamedTuple):
 def placeholder_layers(architecture: Lowered) -> list[Layer]:
     """With the right shapes, for timing and sizing: neither depends on the values."""
     layers, generator = [], np.random.default_rng(0)
-    for step in integer_steps(architecture):
-        count, window = step.shape[2], (step.reads, step.kernel, step.kernel)
+    for step in (steps := integer_steps(architecture)):
+        count = input_shape(steps)[1] if step.kind == "frame" else step.shape[2]
+        window = (step.reads, step.kernel, step.kernel)
         weights = generator.integers(-127, 128, (count, *window) if step.weights else count, np.int8)
         scales = generator.uniform(1e-3, 2e-3, count).astype(np.float32)
-        grid = {"frame": PIXELS, "logistic": LOGISTIC}.get(step.kind, Grid(1.0, 0))
+        grid = {"view": PIXELS, "frame": PIXELS, "logistic": LOGISTIC}.get(step.kind, Grid(1.0, 0))
         layers.append(Layer(step, grid, weights, scales, generator.integers(999, size=count, dtype=np.int32)))
     return layers

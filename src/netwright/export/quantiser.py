@@ -87,7 +87,7 @@ class Quantiser:
         self._correct_biases(images[:CORRECTING_IMAGES])
 
     def _float_weights(self, model: Network) -> dict[int, tuple[Tensor, Tensor]]:
-        layers, exact = model.folded_layers(), {}
+        layers, exact = model.folded_layers(), dict[int, tuple[Tensor, Tensor]]()
         for at, step in enumerate(self.steps, 1):
             if step.kind not in WEIGHTED:
                 continue
@@ -107,7 +107,7 @@ class Quantiser:
             return functional.conv2d(source, *weights, step.stride, step.margins[0], groups=groups)
         match step.kind:
             case "frame":
-                margins = (0, 0, *step.margins) if step.axis == 1 else step.margins
+                margins = (0, 0, *step.margins) if step.axis == 2 else step.margins
                 return functional.pad(source - self.colour, margins) + self.colour
             case "pad":
                 return functional.pad(source, step.margins * 2)
@@ -177,7 +177,7 @@ class Quantiser:
             sources, ones = [roundings[source] for source in step.sources], torch.ones(step.shape[2])
             spans = torch.cat([ranges[each] for each in chains[at]])
             lowest, highest = spans.amin(0), spans.amax(0)
-            if step.kind in ("frame", "pad", "reshape"):
+            if step.kind in ("view", "frame", "pad", "reshape"):
                 rounding = sources[0]
             elif step.kind == "join":
                 rounding = _Rounding(sources[0].grid, torch.cat([each.units for each in sources]))

@@ -33,7 +33,7 @@ class Rounded:
 
     def onnx(self, facts: Mapping[str, Any]) -> bytes:
         content = onnx_file(self.quantiser.layers(), facts)
-        self._check(open_session(content).run(None, {INPUT_NAME: to_input(self.samples)})[0])
+        self._check(_run(content, self.samples))
         return content
 
     def _check(self, logits: np.ndarray) -> None:
@@ -53,13 +53,22 @@ def rounded(
     """`training` gives up to so many training images in random order, as uint8 NHWC like `validation`."""
     images = training(CALIBRATION_IMAGES)
     quantiser = Quantiser(model, images)
-    exact, first = (quantiser.logits(validation, rounds=each) for each in (False, True))
+    exact, first = (
+        quantiser.logits(validation, rounds=False),
+        _run(onnx_file(quantiser.layers(), {}), validation),
+    )
     if np.mean(exact.argmax(1) == labels) - np.mean(first.argmax(1) == labels) > MOST_LOSS:
         mended = quantiser.repaired(_repair_batches(training(REPAIR_IMAGES)), REPAIR_STEPS)
         # The distance from the float logits tells the two apart far more surely than accuracy does.
-        if np.square(mended.logits(validation) - exact).mean() < np.square(first - exact).mean():
+        second = _run(onnx_file(mended.layers(), {}), validation)
+        if np.square(second - exact).mean() < np.square(first - exact).mean():
             return Rounded(mended, images[:CHECKED_IMAGES], repaired=True)
     return Rounded(quantiser, images[:CHECKED_IMAGES], repaired=False)
+
+
+def _run(content: bytes, images: np.ndarray) -> np.ndarray:
+    session, batches = open_session(content), np.array_split(images, -(-len(images) // BATCH))
+    return np.concatenate([session.run(None, {INPUT_NAME: to_input(batch)})[0] for batch in batches])
 
 
 def _repair_batches(images: np.ndarray) -> Iterator[np.ndarray]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from netwright.architectures.footprint import Usage, arena_bytes
-from netwright.architectures.integer import Step
+from netwright.architectures.integer import Step, input_shape
 from netwright.errors import import_extra
 from netwright.export.integer import PIXELS, Grid, Layer
 from netwright.export.session import INPUT_NAME, OUTPUT_NAME
@@ -26,6 +26,7 @@ OPERATORS = {
     "multiply": ("MUL", 2, "MulOptions"),
     "add": ("ADD", 2, "AddOptions"),
     "mean": ("MEAN", 2, "ReducerOptions"),
+    "view": ("RESHAPE", 1, None),
     "reshape": ("RESHAPE", 1, None),
 }
 
@@ -82,7 +83,7 @@ class _Writer:
         )
         return len(self.tensors) - 1
 
-    def constant(self, values: np.ndarray, **fields: int) -> int:
+    def constant(self, values: np.ndarray, **fields: Any) -> int:
         return self.tensor(
             values.shape, values.dtype.name.upper(), Buffer=self.buffer(values.tobytes()), **fields
         )
@@ -92,7 +93,9 @@ class _Writer:
         step = layer.step
         match step.kind:
             case "frame":
-                shape = np.where(np.arange(4) == step.axis, 1, (1, *step.shape))
+                shape = (
+                    (1, 1, 1, step.shape[2]) if step.axis == 2 else (1, *step.shape[:2], len(layer.weights))
+                )
                 edge = self.constant(np.resize(layer.weights, shape), Quantization=self.rounding(*grid))
                 return [edge] * step.margins[0] + sources + [edge] * step.margins[1], {"Axis": step.axis}
             case "join":
@@ -104,8 +107,8 @@ class _Writer:
                 ], {}
             case "mean":
                 return [*sources, self.constant(np.array([1, 2], np.int32))], {"KeepDims": True}
-            case "reshape":
-                return [*sources, self.constant(np.array([1, step.size], np.int32))], {}
+            case "view" | "reshape":
+                return [*sources, self.constant(np.array(_shape(step), np.int32))], {}
             case "logistic" | "multiply" | "add":
                 return sources, {}
         weights, axis = _stored_weights(step, layer.weights)
@@ -130,6 +133,10 @@ class _Writer:
         return self.table("OperatorCode", BuiltinCode=code, Version=version, DeprecatedBuiltinCode=code)
 
 
+def _shape(step: Step) -> tuple[int, ...]:
+    return (1, step.size) if step.kind == "reshape" else (1, *step.shape)
+
+
 def _stored_weights(step: Step, weights: np.ndarray) -> tuple[np.ndarray, int]:
     """In TFLite's layout, and the axis of the output channels in that."""
     extra = (0, step.stored_kernel - step.kernel)
@@ -143,15 +150,15 @@ def _stored_weights(step: Step, weights: np.ndarray) -> tuple[np.ndarray, int]:
 
 def tflite_file(layers: Sequence[Layer], facts: Mapping[str, Any]) -> bytes:
     """`facts` become the file's metadata, as one JSON object."""
-    write, (_, size, channels) = _Writer(), layers[0].step.shape
+    write, (size, channels) = _Writer(), input_shape([layers[0].step])
     places = [write.tensor((1, size, size, channels), name=INPUT_NAME, Quantization=write.rounding(*PIXELS))]
     grids, operators = [PIXELS, *(layer.grid for layer in layers)], []
     codes = sorted({OPERATORS[layer.step.kind][:2] for layer in layers})
     for layer in layers:
         step = layer.step
         inputs, options = write.arguments(layer, [places[at] for at in step.sources], grids[step.sources[0]])
-        shape, name = ((1, step.size), OUTPUT_NAME) if step.kind == "reshape" else ((1, *step.shape), "")
-        places.append(write.tensor(shape, name=name, Quantization=write.rounding(*layer.grid)))
+        name = OUTPUT_NAME if layer is layers[-1] else ""
+        places.append(write.tensor(_shape(step), name=name, Quantization=write.rounding(*layer.grid)))
         operators.append(
             write.operator(step.kind, codes.index(OPERATORS[step.kind][:2]), inputs, places[-1], options)
         )

@@ -39,7 +39,7 @@ def workload(architecture: Lowered) -> Workload:
     work = Workload(*map(sum, zip(*map(_segment_work, architecture.segments()), strict=True)))
     weights = work.pointwise_weights + work.excite_weights + work.linear_weights
     uncached, distant = (max(0, weights - cached) for cached in CACHED_WEIGHTS)
-    return Workload(*work[:-2], uncached, distant)  # type: ignore[call-arg]
+    return Workload(*work[:-2], uncached, distant)
 
 
 @lru_cache(CACHED_SEGMENTS)
