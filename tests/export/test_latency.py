@@ -51,6 +51,7 @@ def test_a_profile_survives_saving_and_a_windows_editor(tmp_path):
         ({"milliseconds": {"calls": 1}}, "not a whole"),
         ({"threads": float("inf")}, "not a whole"),
         ({"threads": 0}, "impossible"),
+        ({"runtime": "other"}, "not a whole"),
         *(
             ({"milliseconds": dict.fromkeys(Workload._fields, each)}, "impossible")
             for each in (0, -1, np.nan)
@@ -90,3 +91,12 @@ profile(pathlib.Path(sys.argv[1]))
     subprocess.run([sys.executable, "-c", code, path], check=True)
     measured = LatencyProfile.load(path)
     assert (measured.threads, measured.networks, measured.cpu) == (1, 4, latency.cpu_name())
+
+
+def test_a_profile_that_names_no_runtime_is_of_onnxruntime(tmp_path):
+    path = tmp_path / "profile.json"
+    PROFILE.save(path)
+    saved = json.loads(path.read_text())
+    del saved["runtime"]
+    path.write_text(json.dumps(saved))
+    assert LatencyProfile.load(path) == PROFILE
