@@ -50,12 +50,13 @@ def test_unclear_times_are_refused(photos, tmp_path, options, cause):
 
 def test_both_networks_get_the_epochs_that_the_time_left_allows(photos, tmp_path, monkeypatch):
     monkeypatch.setattr(timed, "_pace", lambda *facts: 2e-5)
+    monkeypatch.setattr(method, "parent_epochs", lambda *facts: 1)
     monkeypatch.setattr(timed, "TEACHER_RESOLUTIONS", (32,))
     monkeypatch.setattr(timed, "TEACHER_SHARE", 0.8)
     monkeypatch.setattr(timed, "PARENT_SHARE", 0)
     monkeypatch.setattr(timed, "FINAL_TRAINING", 0.01)
     rehearse = pace.seconds_per_image
-    monkeypatch.setattr(pace, "seconds_per_image", lambda *facts: 400 + 0 * rehearse(*facts[:2], 1))
+    monkeypatch.setattr(pace, "seconds_per_image", lambda *facts: 600 + 0 * rehearse(*facts[:2], 1))
     result = nw.search(photos, out=tmp_path, max_madds=QUICK["max_madds"], evaluations=2, time="120h")
     run = Run(tmp_path)
     assert run[state.PLAN]["details"]["teacher"] and run.network_file("teacher.safetensors").exists()

@@ -84,7 +84,7 @@ def test_they_reach_every_network_of_a_run(folder, photos, tmp_path):
         photos, out=tmp_path / "run", **QUICK | {"weights": weights, "evaluations": 2, "epochs": 1}
     )
     saved = [load_file(path) for path in run.folder.glob("networks/*.safetensors")]
-    assert len(saved) == 3  # the parent, the searched network and the stock one
+    assert len(saved) == 5  # the parent, and the two networks before and after the last pass
     for state in *saved, (model := nw.load(run.folder)).state_dict():
         assert {name: state[f"standardise.{ours}"].flatten().tolist() for name, ours in NAMES} == HALVES
     side = model.architecture.resolution

@@ -164,7 +164,7 @@ def test_a_latency_limit_is_timed_here_and_the_better_of_two_stock_networks_is_c
 ):
     """The profile is made up and the limit is generous, but each network is timed for real."""
     profile = LatencyProfile("this machine", 1, (1e-6,) * len(Workload._fields), 120, 0.05)
-    monkeypatch.setattr("netwright.pipeline.execute.measure_profile", lambda: profile)
+    monkeypatch.setattr("netwright.pipeline.execute.measure_profile", lambda **options: profile)
     options = QUICK | {"max_madds": "7.5M", "max_latency": "500ms", "evaluations": 2, "epochs": 1}
     result = nw.search(photos, out=tmp_path, reuse=finished.folder, **options)
     run = Run(tmp_path)

@@ -49,10 +49,10 @@ def test_a_settled_node_still_gets_a_rival():
 @pytest.mark.parametrize("grows", [True, False])
 @pytest.mark.parametrize("operation", ["conv5", "separable3"], ids=["over the limit", "under it"])
 def test_the_budget_pulls_as_its_price_and_penalty_do(limit, grows, operation):
-    plan = WiringPlan(3, 3, 8, 1, 1, 2, 3, 2, 8, grows, None, None, 1, 1)
+    plan = WiringPlan(3, 3, 8, 1, 1, 2, 3, 2, 8, grows, {}, 1, 1)
     field, typical, names = limit.removeprefix("max_"), plan.typical(), list(OPERATIONS)
     usual = getattr(typical.cost(), field)
-    budget = Budget(replace(plan, **{limit: usual}), torch.device("cpu"))
+    budget = Budget(replace(plan, amounts={field: usual}), torch.device("cpu"))
     costs = torch.tensor(
         [[getattr(node._replace(operation=name).cost(), field) for name in names] for node in typical.nodes()]
     )

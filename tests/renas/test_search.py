@@ -40,7 +40,7 @@ def run(plan, count, checkpoint, seed=0):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_search_finds_the_large_kernel_that_a_task_needs(seed, tmp_path):
     result = run(
-        WiringPlan(2, 1, 12, 1, 1, 1, 2, 1, 8, False, None, None, 3, 1), 3200, tmp_path / "run", seed
+        WiringPlan(2, 1, 12, 1, 1, 1, 2, 1, 8, False, {}, 3, 1), 3200, tmp_path / "run", seed
     )
     kernels, shares = (
         np.array([kernel for kernel, _ in OPERATIONS.values()]),
@@ -67,7 +67,7 @@ def test_the_search_finds_the_link_that_a_task_needs(planted, tmp_path, monkeypa
     pixels = generator.integers(256, size=(1600, 1, 1, 4))
     data = images(pixels, (pixels[:, 0, 0, planted] > 170).astype(np.int64))
     monkeypatch.setattr(search, "ParentNet", separate_channels)
-    plan = WiringPlan(2, 4, 1, 1, 1, 1, 2, 4, 16, False, None, None, 2, 1)
+    plan = WiringPlan(2, 4, 1, 1, 1, 1, 2, 4, 16, False, {}, 2, 1)
     result = search_wiring(
         plan, data, data, augmentation=UNCHANGED, seed=planted, checkpoint=tmp_path / "run"
     )

@@ -11,7 +11,7 @@ def test_the_main_job_stops_when_memory_runs_out_and_retries_that_candidate(
 ):
     score, calls = CarvedScore.__call__, []
 
-    def short_once(self, candidate):
+    def short_once(self, candidate, score_to_beat):
         calls.append(candidate)
         if len(calls) == 2:
             raise RuntimeError("CUDA out of memory")

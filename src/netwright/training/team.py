@@ -2,6 +2,7 @@
 
 import atexit
 import io
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -61,10 +62,16 @@ def own_device(device: torch.device) -> torch.device:
     return device
 
 
+def _leave_team() -> None:
+    distributed.destroy_process_group()
+    # Gloo's threads need the GIL to drop the last message, and abort the process if Python has begun to end.
+    time.sleep(0.2)
+
+
 def join_team(device: torch.device) -> Team:
     if not distributed.is_torchelastic_launched():
         return ALONE
     if not distributed.is_initialized():
         distributed.init_process_group("cpu:gloo" + ",cuda:nccl" * (device.type == "cuda"), timeout=PATIENCE)
-        atexit.register(distributed.destroy_process_group)
+        atexit.register(_leave_team)
     return Team(distributed.get_rank(), distributed.get_world_size())
