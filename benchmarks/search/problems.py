@@ -85,7 +85,7 @@ class Measured:
     scores: np.ndarray
 
     @classmethod
-    def read(cls, path: Path) -> "Measured":
+    def read(cls, path: Path) -> Measured:
         table, generator = Table(path), np.random.default_rng(0)
         points = []
         # Unused genes hold random values, as in a search. Constant ones would give the depth away.

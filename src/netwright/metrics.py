@@ -47,7 +47,7 @@ class Answers:
     predictions: np.ndarray
     groups: np.ndarray
 
-    def __getitem__(self, chosen: np.ndarray) -> "Answers":
+    def __getitem__(self, chosen: np.ndarray) -> Answers:
         return Answers(self.labels[chosen], self.predictions[chosen], self.groups[chosen])
 
     @property
@@ -61,7 +61,7 @@ class Answers:
         return {label: float(right[label] / images[label]) for label in np.flatnonzero(images).tolist()}
 
     @property
-    def majority(self) -> "Answers":
+    def majority(self) -> Answers:
         """The baseline: always the commonest class."""
         return Answers(self.labels, np.full_like(self.labels, np.bincount(self.labels).argmax()), self.groups)
 
@@ -83,7 +83,7 @@ class Answers:
         """Of a value for each of these images, weighted as the score is."""
         return float(image_weights(self.labels, balanced) @ values)
 
-    def lead_over(self, other: "Answers", balanced: bool) -> Interval:
+    def lead_over(self, other: Answers, balanced: bool) -> Interval:
         """This score minus that of other answers on the same images."""
         paired = self._paired(self.correct.astype(float) - other.correct, balanced, mistake=1)
         lead = self.score(balanced) - other.score(balanced)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -15,7 +14,6 @@ LOG_INTERVAL_SECONDS, WORTH_LOGGING_SECONDS = 30, 5
 _SHOWING = threading.Lock()  # there is one terminal
 _STOP = ContextVar[threading.Event | None]("stop", default=None)
 _DEADLINE = ContextVar[float | None]("deadline", default=None)
-Value = TypeVar("Value")
 
 
 def say(message: str) -> None:
@@ -24,7 +22,7 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def _set(variable: ContextVar[Value], value: Value) -> Iterator[None]:
+def _set[Value](variable: ContextVar[Value], value: Value) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield

@@ -57,7 +57,7 @@ def test_adding_tflite_only_exports_and_the_commands_take_the_file(finished, pho
     assert (costs["madds"], costs["arena_bytes"]) == (result.madds, result.tflite["arena_bytes"])
     assert costs["tflite_bytes"] <= as_json("cost", folder)["tflite_bytes"]
     exact, rounded = ([row["label"] for row in as_json("predict", each, photos)] for each in (folder, file))
-    assert sum(map(str.__eq__, exact, rounded)) > 0.9 * len(exact)
+    assert sum(map(str.__eq__, exact, rounded, strict=True)) > 0.9 * len(exact)
     assert as_json("evaluate", file, photos)["accuracy"] == result.tflite["test_accuracy"]
     if find_spec("tflite_micro"):
         assert micro_agreement(file, costs["arena_bytes"]) >= 0.98

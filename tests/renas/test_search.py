@@ -39,9 +39,7 @@ def run(plan, count, checkpoint, seed=0):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_search_finds_the_large_kernel_that_a_task_needs(seed, tmp_path):
-    result = run(
-        WiringPlan(2, 1, 12, 1, 1, 1, 2, 1, 8, False, {}, 3, 1), 3200, tmp_path / "run", seed
-    )
+    result = run(WiringPlan(2, 1, 12, 1, 1, 1, 2, 1, 8, False, {}, 3, 1), 3200, tmp_path / "run", seed)
     kernels, shares = (
         np.array([kernel for kernel, _ in OPERATIONS.values()]),
         np.mean(result.probabilities[-1], 0),

@@ -3,6 +3,8 @@ from photos import QUICK
 
 import netwright as nw
 from netwright.carving.score import CarvedScore
+from netwright.runs import state
+from netwright.runs.folder import Run
 from netwright.studies import read_trials
 
 
@@ -15,7 +17,7 @@ def test_the_main_job_stops_when_memory_runs_out_and_retries_that_candidate(
         calls.append(candidate)
         if len(calls) == 2:
             raise RuntimeError("CUDA out of memory")
-        return score(self, candidate)
+        return score(self, candidate, score_to_beat)
 
     monkeypatch.setattr(CarvedScore, "__call__", short_once)
     monkeypatch.setattr("netwright.runs.searching._winner", lambda *_: 1 / 0)  # spares the training
@@ -27,4 +29,4 @@ def test_the_main_job_stops_when_memory_runs_out_and_retries_that_candidate(
     assert [(each.candidate, each.score) for each in resumed] == [
         (each.candidate, each.score) for each in whole
     ]
-    assert len(calls) == len(whole) + 1
+    assert len(calls) == len(whole) + 1 + len(Run(tmp_path)[state.OTHER_BUDGETS])

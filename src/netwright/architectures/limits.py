@@ -118,10 +118,10 @@ class Limits:
     def admit(self, architecture: Any) -> bool:
         return all(share <= 1 for share in self._shares(architecture))
 
-    def only(self, wanted: Callable[[str], bool]) -> "Limits":
+    def only(self, wanted: Callable[[str], bool]) -> Limits:
         return replace(self, amounts={name: each for name, each in self.amounts.items() if wanted(name)})
 
-    def on_resolution(self) -> "Limits":
+    def on_resolution(self) -> Limits:
         """Those that bear on the choice of a resolution."""
         return self.only(lambda name: LIMITS[name].follows_resolution)
 

@@ -79,7 +79,7 @@ class AdaptedParent:
 def adapt_parent(job: Job, source: str) -> AdaptedParent:
     """Fine-tune the pretrained weights of `source`, unless this run or the one that it reuses has."""
     run, resolution = job.run, max(job.plan.parent_resolution, *job.plan.resolutions)
-    path, checkpoint = run.network_file(PARENT_FILE), run.network_file("parent.checkpoint")
+    path, checkpoint = run.network_file(PARENT_FILE), run.network_file("adapting.checkpoint")
     count = max(CALIBRATION_IMAGES, CALIBRATION_PER_CLASS * len(job.dataset.classes))
     calibration = job.train.sample(min(count, MOST_CALIBRATION), job.seed("calibration"))
     if not holds_tensors(path):

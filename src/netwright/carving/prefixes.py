@@ -9,7 +9,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -23,8 +23,6 @@ from netwright.training.batches import Images, to_unit
 MOST_BYTES = 300 << 20
 SHARED_STRIDES = (8, 16)  # earlier maps are too large to keep, and later stages hardly ever come up twice
 
-Kept = TypeVar("Kept", Tensor, nn.Module)
-
 
 class Memo:
     """Keeps what was used last, up to `MOST_BYTES`. Thread-safe."""
@@ -33,7 +31,7 @@ class Memo:
         self._kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
+    def get[Kept: (Tensor, nn.Module)](self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
         with self._lock:
             if key in self._kept:
                 self._kept.move_to_end(key)

@@ -141,7 +141,7 @@ def can_carve(architecture: MobileArchitecture, parent: MobileArchitecture) -> b
     return (
         all(getattr(architecture, name) == getattr(parent, name) for name in _SHARED)
         and len(architecture.stages) == len(parent.stages)
-        and all(map(within, architecture.stages, parent.stages))
+        and all(map(within, architecture.stages, parent.stages, strict=True))
         and architecture.activation in (parent.activation, "relu")
         and architecture.stem <= parent.stem
         and architecture.head <= parent.head

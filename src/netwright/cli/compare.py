@@ -70,14 +70,14 @@ def compare(
 
 
 def _curves(
-    table: "Table",
+    table: Table,
     methods: list[str],
     evaluations: int,
     seeds: int,
     limit: float | None,
     ray: str | None,
     workers: int | None,
-) -> dict[str, "Curve"]:
+) -> dict[str, Curve]:
     import numpy as np
 
     from netwright.runs.cluster import on_ray
@@ -100,7 +100,7 @@ def _curves(
     return {name: regret_curve(each) for name, each in rows.items()}
 
 
-def _limit(text: str, table: "Table") -> float:
+def _limit(text: str, table: Table) -> float:
     if not table.cost_name:
         raise NetwrightError("--max-cost needs a cost: name its column with --cost.")
     limit = float(text) if text.replace(".", "", 1).isdecimal() else parse_count(text)

@@ -234,7 +234,7 @@ def _resumable() -> Iterator[None]:
         raise typer.Exit(INTERRUPTED) from None
 
 
-def _show(results: "Result | list[Result]", as_json: bool) -> None:
+def _show(results: Result | list[Result], as_json: bool) -> None:
     from netwright.pipeline.api import is_follower
 
     if is_follower():

@@ -33,7 +33,7 @@ def stamp_files(paths: Iterable[str | Path]) -> str:
     for path in paths:
         try:
             status = os.stat(path)  # noqa: PTH116 (a Path for each of a million files triples the time)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             digest.update(b"missing\0")
             continue
         newest = max(newest, status.st_ctime)

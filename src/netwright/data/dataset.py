@@ -46,7 +46,7 @@ class Survey:
     long_side: int
     listing: Listing = field(repr=False)
 
-    def with_levels(self, levels: Levels | None) -> "Survey":
+    def with_levels(self, levels: Levels | None) -> Survey:
         return replace(self, listing=replace(self.listing, levels=levels))
 
 

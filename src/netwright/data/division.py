@@ -29,7 +29,7 @@ class Division:
         return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
 
     @classmethod
-    def from_document(cls, document: dict[str, Any]) -> "Division":
+    def from_document(cls, document: dict[str, Any]) -> Division:
         arrays = {name: np.array(document[name], np.int64) for name in ("splits", "groups", "familiar")}
         return cls(**arrays, evidence=document["evidence"])
 

@@ -124,7 +124,7 @@ def uprighting(image: Image.Image) -> Image.Transpose | None:
     """What the EXIF orientation asks for. A damaged EXIF block asks for nothing, as in a viewer."""
     try:
         return _UPRIGHTING.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, ValueError, struct.error):
+    except SyntaxError, ValueError, struct.error:
         return None
 
 

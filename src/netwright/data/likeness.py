@@ -66,7 +66,7 @@ class Likeness:
     deviation: np.ndarray
 
     @classmethod
-    def fitted(cls, descriptors: np.ndarray, labels: np.ndarray, rows: np.ndarray) -> "Likeness":
+    def fitted(cls, descriptors: np.ndarray, labels: np.ndarray, rows: np.ndarray) -> Likeness:
         """`rows` are in a random order."""
         sample = descriptors[np.sort(rows[:SAMPLE])].astype(np.float32)
         thumbnails, features = np.hsplit(sample, [THUMBNAIL_VALUES])

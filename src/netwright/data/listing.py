@@ -5,13 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from netwright.errors import NetwrightError
-
-T = TypeVar("T")
 
 # An image of data that came without splits is UNSPLIT; the others index SPLIT_NAMES.
 UNSPLIT, TRAIN, VALIDATION, TEST = -1, 0, 1, 2
@@ -102,7 +100,7 @@ def number_labels(
     return tuple(f"{n} ({v})" if uses[n] > 1 else n for n, v in zip(names, distinct, strict=True)), labels
 
 
-def narrow(options: Iterable[T], *tests: Callable[[T], object]) -> list[T]:
+def narrow[T](options: Iterable[T], *tests: Callable[[T], object]) -> list[T]:
     """The options that pass each test in turn. A test that none passes is left out."""
     left = list(options)
     for test in tests:

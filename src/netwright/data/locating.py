@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from netwright.data.endings import NUMBERED, Endings, folded, parted, shared_folders
-from netwright.data.listing import TRAIN, T, narrow, some, split_named
+from netwright.data.listing import TRAIN, narrow, some, split_named
 from netwright.data.masks import is_mask_folder
 from netwright.data.stores import PACKED, Stores, is_built_in, prefix
 from netwright.data.trees import has_image_suffix, without_suffix
@@ -163,7 +163,7 @@ class Finder:
         return {ending: name for ending, name in chosen.items() if folder(name, ending) not in losers}
 
 
-def sample(values: Sequence[T]) -> Sequence[T]:
+def sample[T](values: Sequence[T]) -> Sequence[T]:
     return values[:: len(values) // SAMPLE + 1]
 
 
@@ -171,7 +171,7 @@ def _spellings(folder: str) -> dict[str, str]:
     """A folder's entries by their folded names, and its images also by a stem that only one has."""
     try:
         entries = os.listdir(folder or ".")  # noqa: PTH208
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
     stems = Counter(folded(without_suffix(entry)) for entry in entries if has_image_suffix(entry))
     images = {folded(without_suffix(entry)): entry for entry in entries if has_image_suffix(entry)}

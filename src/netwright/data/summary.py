@@ -21,7 +21,7 @@ EVIDENCE = {
 }
 
 
-def summarise(data: "Divided") -> dict[str, Any]:
+def summarise(data: Divided) -> dict[str, Any]:
     """What `netwright check --json` prints."""
     division, listing = data.division, data.listing
 

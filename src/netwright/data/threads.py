@@ -6,17 +6,15 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 CHUNK = 16
 MAX_THREADS = 16
 TRIAL_ROWS = 3
 # Anything quicker is mostly Python, for which threads would only queue at the interpreter's lock.
 THREADING_SECONDS = 300e-6
-Result = TypeVar("Result")
 
 
-def in_threads(work: Callable[[int], Result], rows: Sequence[int]) -> Iterator[Result]:
+def in_threads[Result](work: Callable[[int], Result], rows: Sequence[int]) -> Iterator[Result]:
     """`map(work, rows)`, on all cores unless the first rows prove too quick to gain from it."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")  # remarks on odd tags that name no file
@@ -30,7 +28,7 @@ def in_threads(work: Callable[[int], Result], rows: Sequence[int]) -> Iterator[R
         yield from (map if quick else _pooled)(work, rows[TRIAL_ROWS:])
 
 
-def _pooled(work: Callable[[int], Result], rows: Sequence[int]) -> Iterator[Result]:
+def _pooled[Result](work: Callable[[int], Result], rows: Sequence[int]) -> Iterator[Result]:
     """Unlike `Executor.map`, it runs only a few chunks ahead, so memory stays flat."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = min(cores, MAX_THREADS)

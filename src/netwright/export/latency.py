@@ -85,7 +85,7 @@ class LatencyProfile:
     runtime: str = ONNXRUNTIME
 
     def predict(self, architecture: MobileArchitecture) -> float:
-        return sum(map(operator.mul, self.milliseconds, workload(architecture)))
+        return sum(map(operator.mul, self.milliseconds, workload(architecture), strict=True))
 
     def describe(self) -> str:
         return f"{self.threads} thread{'s' * (self.threads > 1)} of {self.cpu}" + " in LiteRT" * (
@@ -97,7 +97,7 @@ class LatencyProfile:
         write_json(path, {"format": FORMAT, **asdict(self), "milliseconds": named})
 
     @classmethod
-    def load(cls, path: Path) -> "LatencyProfile":
+    def load(cls, path: Path) -> LatencyProfile:
         remedy = "measure one with `netwright profile --out FILE`"
         saved = read_json(path, remedy)
         try:

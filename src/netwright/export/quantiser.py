@@ -236,7 +236,7 @@ class Quantiser:
         return torch.cat([self._run(batch, rounds) for batch in _batches(images)]).numpy()
 
     @torch.enable_grad()
-    def repaired(self, batches: Iterable[np.ndarray], count: int) -> "Quantiser":
+    def repaired(self, batches: Iterable[np.ndarray], count: int) -> Quantiser:
         """Quantisation-aware training: a copy that has learnt the float logits of `count` batches."""
         mended = copy.deepcopy(self)
         trained = [own for at, own in mended._filters.items() if self.steps[at - 1].kind != "gate"]

@@ -127,7 +127,7 @@ class Classifier:
 
     def classify_dataset(
         self,
-        dataset: "Labelled",
+        dataset: Labelled,
         indices: Sequence[int] | np.ndarray,
         advance: Callable[[int], None] = lambda count: None,
         watched: Sequence[int] = (),

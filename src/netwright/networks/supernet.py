@@ -44,7 +44,7 @@ class Subnets(PaperSpace):
             replace(architecture, resolution=largest.resolution, stages=largest.stages) == largest
             and len(architecture.stages) == len(largest.stages)
             and all(
-                len(stage) <= len(whole) and all(map(within, stage, whole))
+                len(stage) <= len(whole) and all(map(within, stage, whole, strict=False))
                 for stage, whole in zip(architecture.stages, largest.stages, strict=True)
             )
         )

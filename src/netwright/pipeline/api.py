@@ -219,7 +219,7 @@ def train(
     return _run(data, out, settings)
 
 
-def load(folder: PathLike) -> "nn.Module":
+def load(folder: PathLike) -> nn.Module:
     """A finished run's network in evaluation mode: float NCHW images in 0..1 in, logits out.
 
     `model.classes` names the logits, and `model.architecture.resolution` is the images' side. The images

@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 class Stages(Protocol):
     """What a method's module defines."""
 
-    def plan(self, settings: Settings, data: "Survey", limits: "Limits", gpu: bool) -> "Plan":
+    def plan(self, settings: Settings, data: Survey, limits: Limits, gpu: bool) -> Plan:
         """Settle the defaults. Raise for whatever would stop the run later: nothing is written yet."""
 
-    def run(self, job: "Job") -> None:
+    def run(self, job: Job) -> None:
         """Train a network in the role "searched", and perhaps others as "stock" and "control"."""
 
 

@@ -42,7 +42,7 @@ def thumbnails(run: Run, outcome: Mapping[str, Any]) -> np.ndarray | None:
     count = len(outcome["mistakes"]) + sum(len(each["rows"]) for each in outcome.get("shown_groups", ()))
     try:
         pictures = np.load(run.network_file(THUMBNAILS_FILE))
-    except (OSError, ValueError, EOFError):
+    except OSError, ValueError, EOFError:
         return None
     return pictures if len(pictures) == count else None
 

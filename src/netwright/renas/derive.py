@@ -30,7 +30,7 @@ def derive_dag(alpha: np.ndarray, gamma: np.ndarray) -> Dag:
 
 
 def derive(plan: WiringPlan, alpha: np.ndarray, gammas: Sequence[np.ndarray]) -> WiredArchitecture:
-    dags = tuple(map(derive_dag, np.split(alpha, plan.dags), gammas))
+    dags = tuple(map(derive_dag, np.split(alpha, plan.dags), gammas, strict=True))
     return _widened(plan, _affordable(plan, dags))
 
 

@@ -58,7 +58,7 @@ class WiringPlan:
         return Limits(self.amounts, Target(None, self.tflite, self.label_bytes))
 
     @classmethod
-    def from_document(cls, document: Mapping[str, Any]) -> "WiringPlan":
+    def from_document(cls, document: Mapping[str, Any]) -> WiringPlan:
         """Format 1 kept the limits as `max_madds` and `max_params`."""
         limits = {name: each for name, each in document.items() if name.startswith("max_")}
         others = {name: each for name, each in document.items() if name not in limits}

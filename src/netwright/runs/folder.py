@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from netwright.errors import NetwrightError
-from netwright.runs.state import FORMAT_VERSION, Fact, Value
+from netwright.runs.state import FORMAT_VERSION, Fact
 
 FORMAT = 2
 DATABASE, CONTROL_DATABASE, LOCK, NETWORKS = "run.db", "control.db", "run.lock", "networks"
@@ -27,7 +27,7 @@ class Run:
         self.folder, self.database = folder, folder / DATABASE
 
     @classmethod
-    def existing(cls, folder: Path) -> "Run":
+    def existing(cls, folder: Path) -> Run:
         run = cls(folder)
         if not run.begun():
             raise NetwrightError(f"{folder} holds no run: give the folder that was passed to --out.")
@@ -71,13 +71,13 @@ class Run:
     def network_file(self, name: str) -> Path:
         return self.folder / NETWORKS / name
 
-    def __getitem__(self, name: Fact[Value]) -> Value:
+    def __getitem__[Value](self, name: Fact[Value]) -> Value:
         """A fact that an earlier stage has stored."""
         if (value := self.get(name)) is None:
             raise KeyError(name)
         return value
 
-    def get(self, name: Fact[Value]) -> Value | None:
+    def get[Value](self, name: Fact[Value]) -> Value | None:
         if "facts" not in self._tables():
             return None
         with self._connected() as connection:
@@ -93,7 +93,7 @@ class Run:
             )
             connection.executemany("REPLACE INTO facts VALUES (?, ?)", rows)
 
-    def once(self, name: Fact[Value], compute: Callable[[], Value]) -> Value:
+    def once[Value](self, name: Fact[Value], compute: Callable[[], Value]) -> Value:
         """The stored fact, computed first if there is none. It always comes back as JSON holds it."""
         if self.get(name) is None:
             self.put({name: compute()})

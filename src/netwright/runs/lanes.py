@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
@@ -11,15 +10,14 @@ from netwright.progress import in_background
 from netwright.runs.job import Job
 from netwright.training.hardware import torch_threads
 
-First = TypeVar("First")
-Second = TypeVar("Second")
-
 
 def has_lanes(job: Job) -> bool:
     return job.device.type == "cpu" and job.team.size == 1 and torch.get_num_threads() > 1
 
 
-def side_by_side(job: Job, first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
+def side_by_side[First, Second](
+    job: Job, first: Callable[[], First], second: Callable[[], Second]
+) -> tuple[First, Second]:
     """Each stage gets half of the threads, even once the other has ended, so that resuming changes nothing.
 
     Neither may depend on torch's global generator. Only the first shows its progress.

@@ -1,12 +1,11 @@
 """Everything that a run stores in its database, by name and type. Each value is kept as JSON."""
 
-from typing import Any, Generic, NotRequired, TypedDict, TypeVar
+from typing import Any, NotRequired, TypedDict
 
-Value = TypeVar("Value")
 Document = dict[str, Any]
 
 
-class Fact(str, Generic[Value]):
+class Fact[Value](str):
     """The name under which a run stores a value of one type."""
 
     __slots__ = ()

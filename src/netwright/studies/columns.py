@@ -50,7 +50,7 @@ class Column:
     lines: list[int]
     marks: frozenset[str] = frozenset()  # the decimal marks that its table's columns leave no doubt of
 
-    def only(self, rows: list[int]) -> "Column":
+    def only(self, rows: list[int]) -> Column:
         return replace(self, cells=[self.cells[row] for row in rows], lines=[self.lines[row] for row in rows])
 
     @cached_property
@@ -106,7 +106,7 @@ class Column:
     def _place(self, cell: str) -> str:
         return f"Line {self.lines[self.cells.index(cell)]} has {cell!r} under {self.name}"
 
-    def parts(self) -> list["Column"]:
+    def parts(self) -> list[Column]:
         """A column of lists, such as 3-5-7 or |conv~0|pool~1|, as one column for each position."""
         if self.is_numeric:
             return [self]

@@ -16,16 +16,16 @@ class Population:
     points: Sequence[Point]
     fitness: np.ndarray
 
-    def __add__(self, other: "Population") -> "Population":
+    def __add__(self, other: Population) -> Population:
         return Population([*self.points, *other.points], np.concatenate([self.fitness, other.fitness]))
 
-    def take(self, indices: np.ndarray) -> "Population":
+    def take(self, indices: np.ndarray) -> Population:
         return Population([self.points[index] for index in indices], self.fitness[indices])
 
-    def best(self, count: int) -> "Population":
+    def best(self, count: int) -> Population:
         return self.take(np.argsort(-self.fitness, kind="stable")[:count])
 
-    def without(self, *excluded: Container[Code]) -> "Population":
+    def without(self, *excluded: Container[Code]) -> Population:
         return self.take(np.flatnonzero([all(p.key not in keys for keys in excluded) for p in self.points]))
 
 

@@ -14,7 +14,7 @@ from netwright.errors import NetwrightError
 from netwright.studies.goal import Goal, failure
 from netwright.studies.region import Region
 from netwright.studies.space import Code, Point
-from netwright.studies.store import Record, Result, Store
+from netwright.studies.store import Record, Store
 from netwright.studies.strategy import History, Plan
 from netwright.studies.trial import Trial
 from netwright.studies.workers import Worker
@@ -126,7 +126,7 @@ class Ledger:
                 self._store.close()
                 self._worker.leave()
 
-    def _change(self, action: Callable[[], Result]) -> Result:
+    def _change[Result](self, action: Callable[[], Result]) -> Result:
         def up_to_date() -> Result:
             self._refresh()
             return action()

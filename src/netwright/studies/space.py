@@ -176,7 +176,7 @@ class Space:
         return np.array(list(self.codes()), np.int16, order="F")
 
     def _values(self, code: Code) -> dict[str, Any]:
-        return dict(zip(self.genes, map(call, self._decoders, code), strict=True))
+        return dict(zip(self.genes, map(call, self._decoders, code, strict=True), strict=True))
 
     def _indices(self, candidate: Mapping[str, Any]) -> Code:
         if not isinstance(candidate, Mapping):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from netwright.errors import NetwrightError
 from netwright.studies.space import Candidate, Code
@@ -30,8 +30,6 @@ _SCHEMA = (
         change INTEGER PRIMARY KEY AUTOINCREMENT, number INTEGER UNIQUE, worker TEXT, thread INTEGER
     )""",
 )
-
-Result = TypeVar("Result")
 
 
 class Record(NamedTuple):
@@ -56,7 +54,7 @@ class Store:
             self.close()
             raise
 
-    def atomically(self, action: Callable[[], Result]) -> Result:
+    def atomically[Result](self, action: Callable[[], Result]) -> Result:
         """No other process writes during the action, and all of its own writes count or none."""
         with _explained(self.path), self._connection:
             self._connection.rollback()  # in case Ctrl-C fell on the very end of the last one

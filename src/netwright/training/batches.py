@@ -66,7 +66,7 @@ class Batch:
             images.masked_fill_(inside[:, :1, None, :] & inside[:, 1:, :, None], 128)
         return to_unit(images)
 
-    def split(self, pieces: int) -> Iterator["Batch"]:
+    def split(self, pieces: int) -> Iterator[Batch]:
         for rows in torch.arange(len(self.labels)).tensor_split(pieces):
             part = slice(int(rows[0]), int(rows[-1]) + 1)
             holes = None if self.holes is None else self.holes[part]
@@ -110,19 +110,19 @@ class Images:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __reduce__(self) -> tuple[type["Images"], tuple[object, ...]]:
+    def __reduce__(self) -> tuple[type[Images], tuple[object, ...]]:
         """Another machine gets these rows alone, and gets them on its CPU."""
         rows, pixels = np.arange(len(self)), np.asarray(self._pixels[self.rows])
         labels, device = self._labels[self.rows], torch.device("cpu")
         return Images, (pixels, labels, rows, device, self.crop_fraction, self.balanced)
 
-    def _with(self, rows: NDArray[np.int64], device: torch.device) -> "Images":
+    def _with(self, rows: NDArray[np.int64], device: torch.device) -> Images:
         return Images(self._pixels, self._labels, rows, device, self.crop_fraction, self.balanced)
 
-    def with_rows(self, rows: NDArray[np.int64]) -> "Images":
+    def with_rows(self, rows: NDArray[np.int64]) -> Images:
         return self._with(rows, self.device)
 
-    def to(self, device: torch.device) -> "Images":
+    def to(self, device: torch.device) -> Images:
         return self if device == self.device else self._with(self.rows, device)
 
     @cached_property
@@ -142,7 +142,7 @@ class Images:
         drawn = order.repeat_interleave(ends.diff(prepend=ends.new_zeros(1)))
         return drawn[torch.randperm(len(drawn), generator=generator)]
 
-    def sample(self, count: int, seed: int) -> "Images":
+    def sample(self, count: int, seed: int) -> Images:
         """At most `count` images in a random order, in which the classes take turns."""
         rows = np.random.default_rng(seed).permutation(self.rows)
         by_class = np.argsort(self._labels[rows], kind="stable")
@@ -151,7 +151,7 @@ class Images:
         turns[by_class] = np.arange(len(rows)) - np.searchsorted(ordered, ordered)
         return self._with(rows[np.argsort(turns, kind="stable")[:count]], self.device)
 
-    def split(self, size: int) -> list["Images"]:
+    def split(self, size: int) -> list[Images]:
         return [self._with(self.rows[at : at + size], self.device) for at in range(0, len(self), size)]
 
     def _take(self, positions: Tensor) -> Tensor:

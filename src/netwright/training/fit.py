@@ -51,7 +51,7 @@ class Objective:
         """What the optimiser trains, and whether each decays."""
         return [(each, each.ndim > 1) for each in model.parameters() if each.requires_grad]
 
-    def after_step(self, trainer: "Trainer", step: int) -> None:
+    def after_step(self, trainer: Trainer, step: int) -> None:
         """Runs after each update, with torch's generator seeded for this step."""
 
     def parts(self) -> dict[str, Part]:

@@ -70,7 +70,7 @@ def _try_out(device: torch.device) -> None:
 def _has_nvidia_gpu() -> bool:
     try:
         return b"GPU 0" in subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=10).stdout
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return False
 
 

@@ -32,7 +32,7 @@ def ensemble(teachers: Sequence[Teacher], sample: Images) -> Teacher:
         features, logits = zip(
             *(each.answer([resize(images, each.resolution)]) for each in teachers), strict=True
         )
-        return torch.cat(list(map(torch.mul, features, scales)), 1), torch.stack(logits).mean(0)
+        return torch.cat(list(map(torch.mul, features, scales, strict=True)), 1), torch.stack(logits).mean(0)
 
     def answer(batches: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
         features, logits = zip(*map(answer_one, batches), strict=True)
