@@ -27,7 +27,7 @@ from netwright.runs.final import Start
 from netwright.runs.folder import PARENT_FILE
 from netwright.runs.job import Job, split_images, trained_rows
 from netwright.runs.plan import EARLY_STAGES
-from netwright.runs.recipes import UNTESTED, Views, fine_tuning, frozen_rate, tested_views
+from netwright.runs.recipes import UNTESTED, Views, adapting, fine_tuning, tested_views
 from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import Images, to_unit
 from netwright.training.checkpoint import holds_tensors, load_tensors, save_tensors
@@ -129,7 +129,7 @@ def _fine_tune(job: Job, source: str, resolution: int, calibration: Images, chec
     fit(
         model,
         job.train,
-        fine_tuning(job, epochs, frozen_rate(parent), UNTESTED, frozen_stages=EARLY_STAGES),
+        adapting(job, parent, epochs, UNTESTED, freezes=not job.for_gpu),
         resolution=resolution,
         seed=job.seed("parent"),
         label="Adapting the parent",

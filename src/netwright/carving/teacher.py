@@ -8,8 +8,7 @@ from netwright.networks.inference import run_network
 from netwright.networks.mobile import MobileNet, channels_last, fold_in_place
 from netwright.networks.weights import load_pretrained
 from netwright.runs.job import Job
-from netwright.runs.plan import EARLY_STAGES
-from netwright.runs.recipes import Views, fine_tuning, frozen_rate
+from netwright.runs.recipes import Views, adapting
 from netwright.training.adapt import with_new_classifier
 from netwright.training.checkpoint import holds_tensors, load_network, save_tensors
 from netwright.training.fit import fit
@@ -26,7 +25,7 @@ def adapt_teacher(job: Job, views: Views, name: str, resolution: int, epochs: in
         fit(
             model,
             job.train,
-            fine_tuning(job, epochs, frozen_rate(PARENTS[name]), views, frozen_stages=EARLY_STAGES),
+            adapting(job, PARENTS[name], epochs, views, freezes=not job.for_gpu),
             resolution=resolution,
             seed=job.seed("teacher"),
             label="Adapting the teacher",

@@ -87,6 +87,6 @@ def _pace(settings: Settings, data: Survey, parent: Parent, resolution: int, gpu
     noise = np.random.default_rng(0).integers(0, 256, (size, resolution, resolution, 3), np.uint8)
     images = Images(noise, np.zeros(size, np.int64), np.arange(size), device, 1)
     shape = replace(parent.architecture, resolution=resolution)
-    recipe = Recipe(1, 0, batch_size=size, grows=True, frozen_stages=EARLY_STAGES)
+    recipe = Recipe(1, 0, batch_size=size, grows=True, frozen_stages=0 if gpu else EARLY_STAGES)
     seconds = seconds_per_image(Start(MobileNet(shape), recipe), images, REHEARSED_STEPS[device.type] // 2)
     return seconds / shape.cost().madds

@@ -11,7 +11,7 @@ from netwright.architectures.parents import Parent
 from netwright.data.mirroring import names_allow_mirroring, names_allow_turning
 from netwright.runs import state
 from netwright.runs.job import Job
-from netwright.runs.plan import BATCH_SIZE, TINY_SIDE, batch_size
+from netwright.runs.plan import BATCH_SIZE, EARLY_STAGES, TINY_SIDE, batch_size
 from netwright.training.batches import Augmentation
 from netwright.training.recipe import Recipe
 from netwright.training.symmetry import harmless_views
@@ -42,14 +42,19 @@ def augmentation(job: Job, views: Views) -> Augmentation:
     return Augmentation(smallest_area=0.85, largest_area=1.6, stretch=0.3, **shown)
 
 
-def frozen_rate(pretrained: Parent) -> float:
-    """With its fragile early stages frozen, a pretrained network bears longer strides."""
-    return min(MOST_FROZEN_RATE, 2 * pretrained.learning_rate)
-
-
 def fine_tuning(job: Job, epochs: int, learning_rate: float, views: Views, **changes: Any) -> Recipe:
     """`learning_rate` is for the smallest batch, and grows with the root of a larger one."""
     size = batch_size(len(job.train), job.for_gpu)
     rate = learning_rate * math.sqrt(size / BATCH_SIZE)
     recipe = Recipe(epochs, rate, batch_size=size, grows=True, augmentation=augmentation(job, views))
     return replace(recipe, **changes)
+
+
+def adapting(
+    job: Job, pretrained: Parent, epochs: int, views: Views, *, freezes: bool, **changes: Any
+) -> Recipe:
+    """For a whole pretrained network. With its fragile early stages frozen, it bears a higher rate."""
+    if not freezes:
+        return fine_tuning(job, epochs, pretrained.learning_rate, views, **changes)
+    rate = min(MOST_FROZEN_RATE, 2 * pretrained.learning_rate)
+    return fine_tuning(job, epochs, rate, views, frozen_stages=EARLY_STAGES, **changes)

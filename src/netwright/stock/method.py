@@ -20,8 +20,8 @@ from netwright.runs.final import Entrant, Start, train_final
 from netwright.runs.job import Job
 from netwright.runs.lanes import side_by_side
 from netwright.runs.pace import with_timed_epochs
-from netwright.runs.plan import EARLY_STAGES, SMALLEST_RESOLUTION, largest_resolution
-from netwright.runs.recipes import Views, fine_tuning, frozen_rate
+from netwright.runs.plan import SMALLEST_RESOLUTION, largest_resolution
+from netwright.runs.recipes import Views, adapting
 from netwright.runs.timing import is_fast_enough
 from netwright.training.adapt import with_new_classifier
 from netwright.training.calibration import calibrated_losses
@@ -98,10 +98,7 @@ def choose_stock(job: Job, sources: dict[str, str], views: Views) -> Entrant | N
 
     def start(name: str) -> Start:
         # Without a teacher, and at its low learning rate, growing images cost Small over a point.
-        recipe = fine_tuning(job, job.plan.epochs, PARENTS[name].learning_rate, views, grows=False)
-        if job.plan.freezes:
-            frozen = fine_tuning(job, job.plan.epochs, frozen_rate(PARENTS[name]), views, grows=False)
-            recipe = replace(frozen, frozen_stages=EARLY_STAGES)
+        recipe = adapting(job, PARENTS[name], job.plan.epochs, views, freezes=job.plan.freezes, grows=False)
         if trained := earlier_network(job, state.STOCK, shapes[name]):
             return shortened(job, Start(trained, recipe))
         return Start(probed(name), recipe)
