@@ -32,7 +32,7 @@ from netwright.runs.plan import (
     Plan,
     decoded_side,
     final_epochs,
-    may_freeze,
+    frozen_stages,
     parent_epochs,
 )
 from netwright.runs.searching import MakeScorer, Problem, scoring_type, search
@@ -66,6 +66,7 @@ def plan(settings: Settings, data: Survey, limits: Limits, gpu: bool) -> Plan:
     space = CarvedSpace(shape, tuple(resolutions), limits.on_memory)
     madds = max(space.decode(each).cost().madds for each in evenly_thinned(space, limits))
     teaching = parent_resolution(data, max(resolutions))
+    student_frozen, stock_frozen = frozen_stages(data, gpu)
     usual = Plan(
         side=decoded_side(max([teaching, *stock.values()])),
         epochs=settings.epochs or final_epochs(data, madds, gpu),
@@ -73,7 +74,8 @@ def plan(settings: Settings, data: Survey, limits: Limits, gpu: bool) -> Plan:
         parent_epochs=min(parent_epochs(data, gpu), settings.epochs or 1000),
         parent_resolution=teaching,
         stock=stock,
-        freezes=may_freeze(data, gpu),
+        student_frozen=student_frozen,
+        stock_frozen=stock_frozen,
         details={"parent": parent.name},
     )
     return within_time(usual, settings, data, parent, madds, gpu) if settings.time else usual

@@ -26,7 +26,6 @@ from netwright.runs.continuing import EARLIER, EPOCH_SHARE, earlier_network, sho
 from netwright.runs.final import Start
 from netwright.runs.folder import PARENT_FILE
 from netwright.runs.job import Job, split_images, trained_rows
-from netwright.runs.plan import EARLY_STAGES
 from netwright.runs.recipes import UNTESTED, Views, adapting, fine_tuning, tested_views
 from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import Images, to_unit
@@ -61,9 +60,9 @@ class AdaptedParent:
         return self.teach(unfolded(carver.carve(architecture).model, images))
 
     def teach(self, student: MobileNet) -> Start:
-        recipe = fine_tuning(self.job, self.job.plan.epochs, STUDENT_RATE, self.views)
-        if self.job.plan.freezes:
-            recipe = replace(recipe, frozen_stages=EARLY_STAGES, frozen_from=REPAIRING_SHARE)
+        plan = self.job.plan
+        freezing = {"frozen_stages": plan.student_frozen, "frozen_from": REPAIRING_SHARE}
+        recipe = fine_tuning(self.job, plan.epochs, STUDENT_RATE, self.views, **freezing)
         return Start(student, recipe, Distillation(self._lessons, student))
 
     @cached_property
@@ -129,7 +128,7 @@ def _fine_tune(job: Job, source: str, resolution: int, calibration: Images, chec
     fit(
         model,
         job.train,
-        adapting(job, parent, epochs, UNTESTED, freezes=not job.for_gpu),
+        adapting(job, parent, epochs, UNTESTED),
         resolution=resolution,
         seed=job.seed("parent"),
         label="Adapting the parent",

@@ -25,7 +25,7 @@ def adapt_teacher(job: Job, views: Views, name: str, resolution: int, epochs: in
         fit(
             model,
             job.train,
-            adapting(job, PARENTS[name], epochs, views, freezes=not job.for_gpu),
+            adapting(job, PARENTS[name], epochs, views),
             resolution=resolution,
             seed=job.seed("teacher"),
             label="Adapting the teacher",

@@ -42,7 +42,11 @@ def within_time(plan: Plan, settings: Settings, data: Survey, parent: Parent, ma
 
     parent_epoch, evaluation = epoch(parent, plan.parent_resolution), pace * madds * EVALUATION
     final_epoch = (
-        pace * train * madds * (FROZEN_TRAINING if plan.freezes else FINAL_TRAINING) * (1 + settings.control)
+        pace
+        * train
+        * madds
+        * (FROZEN_TRAINING if plan.student_frozen else FINAL_TRAINING)
+        * (1 + settings.control)
     )
     fixed = (
         STARTING_SECONDS

@@ -118,7 +118,10 @@ def typical_sides(listing: Listing) -> tuple[int, int] | None:
         first := next(filter(None, map(sides, spread_rows(listing, len(listing.names)))), None)
     ):
         found = [first]
-    return tuple(np.sort(found, axis=0)[len(found) // 2].tolist()) if found else None
+    if not found:
+        return None
+    short, long = np.sort(found, axis=0)[len(found) // 2].tolist()
+    return short, long
 
 
 def _decoded(listing: Listing, index: Index, stored: np.ndarray) -> Decoded:

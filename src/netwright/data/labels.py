@@ -153,7 +153,7 @@ def _one_hot(table: Table, titles: list[str]) -> Labels:
     if len(several := np.flatnonzero(hot.sum(axis=0) > 1)):
         both = some(title for title, mark in zip(titles, hot[:, several[0]], strict=True) if mark)
         raise NetwrightError(
-            f"{table.name} marks several classes in {table.place(several[0])} ({both}): give each image "
+            f"{table.name} marks several classes in {table.place(int(several[0]))} ({both}): give each image "
             f"one class, or name one of the columns {table.titles()} with --label-column."
         )
     cells = np.array(["", *titles], object)[(hot.argmax(axis=0) + 1) * hot.any(axis=0)].tolist()

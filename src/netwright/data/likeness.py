@@ -158,7 +158,7 @@ def _clusters(means: np.ndarray, distance: float, seed: int) -> np.ndarray:
         if len(block) > 1:
             distances = squareform((1 - means[block] @ means[block].T).clip(0), checks=False)
             numbers = fcluster(linkage(distances, "average"), distance, "distance")
-        clusters[block], count = count + numbers - 1, count + numbers.max()
+        clusters[block], count = count + numbers - 1, count + int(numbers.max())
     return clusters
 
 

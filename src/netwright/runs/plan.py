@@ -28,7 +28,8 @@ class Plan:
     levels: list[float] | None = None  # black and white, in images of more than 8 bits
     last_pass: bool = False  # whether final training ends with the validation images included
     continues: bool = False  # whether it reuses a run on fewer or other images
-    freezes: bool = False  # whether the final trainings leave the early stages alone for most of their steps
+    student_frozen: int = 0  # early stages that the final training leaves alone for most of its steps
+    stock_frozen: int = 0  # and that the stock network's training leaves alone throughout
     for_gpu: bool | None = None  # whether batches and teachers suit a GPU; format 1 went by the device
     balanced: bool = False  # whether the objective is the mean recall, and not the accuracy
 
@@ -61,9 +62,11 @@ def parent_epochs(data: Survey, gpu: bool) -> int:
     return max(1, min(40 if gpu else 12, round(0.4 * passes(data, gpu))))
 
 
-def may_freeze(data: Survey, gpu: bool) -> bool:
-    """On photos it halves a CPU's step at no loss. Enlarged tiny images need their own early stages."""
-    return not gpu and data.native_side > TINY_SIDE
+def frozen_stages(data: Survey, gpu: bool) -> tuple[int, int]:
+    """Of the student and of the stock network: as many as cost no accuracy. A GPU would gain little time."""
+    if gpu:
+        return 0, 0
+    return (EARLY_STAGES, EARLY_STAGES) if data.native_side > TINY_SIDE else (0, EARLY_STAGES - 1)
 
 
 def batch_size(images: int, gpu: bool) -> int:

@@ -51,10 +51,12 @@ def fine_tuning(job: Job, epochs: int, learning_rate: float, views: Views, **cha
 
 
 def adapting(
-    job: Job, pretrained: Parent, epochs: int, views: Views, *, freezes: bool, **changes: Any
+    job: Job, pretrained: Parent, epochs: int, views: Views, frozen: int | None = None, **changes: Any
 ) -> Recipe:
-    """For a whole pretrained network. With its fragile early stages frozen, it bears a higher rate."""
-    if not freezes:
-        return fine_tuning(job, epochs, pretrained.learning_rate, views, **changes)
-    rate = min(MOST_FROZEN_RATE, 2 * pretrained.learning_rate)
-    return fine_tuning(job, epochs, rate, views, frozen_stages=EARLY_STAGES, **changes)
+    """For a whole pretrained network, which bears a higher rate if its fragile early stages are frozen.
+
+    By default they are on a CPU.
+    """
+    frozen = (0 if job.for_gpu else EARLY_STAGES) if frozen is None else frozen
+    rate = min(MOST_FROZEN_RATE, 2 * pretrained.learning_rate) if frozen else pretrained.learning_rate
+    return fine_tuning(job, epochs, rate, views, frozen_stages=frozen, **changes)

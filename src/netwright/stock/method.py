@@ -98,7 +98,7 @@ def choose_stock(job: Job, sources: dict[str, str], views: Views) -> Entrant | N
 
     def start(name: str) -> Start:
         # Without a teacher, and at its low learning rate, growing images cost Small over a point.
-        recipe = adapting(job, PARENTS[name], job.plan.epochs, views, freezes=job.plan.freezes, grows=False)
+        recipe = adapting(job, PARENTS[name], job.plan.epochs, views, job.plan.stock_frozen, grows=False)
         if trained := earlier_network(job, state.STOCK, shapes[name]):
             return shortened(job, Start(trained, recipe))
         return Start(probed(name), recipe)

@@ -37,7 +37,7 @@ class Features:
         varied = np.flatnonzero(space.sizes > 1).tolist()
         self._ranges = {gene: space.ranges[gene] for gene in varied if gene in space.ranges}
         self._genes = [gene for gene in varied if gene not in space.ranges]
-        self._tables = [_table(space.sizes[gene], space.ordered[gene]) for gene in self._genes]
+        self._tables = [_table(int(space.sizes[gene]), bool(space.ordered[gene])) for gene in self._genes]
         self._ordered = np.flatnonzero(space.ordered[self._genes])
         self._marks = space.marks
         self._unit = max(len(varied), 1) ** 0.5

@@ -82,7 +82,7 @@ class Region:
         visited = {point.key for point in frontier}
         while frontier:
             centre = frontier.pop(generator.integers(len(frontier)))
-            for gene in generator.permutation(len(centre.code)):
+            for gene in generator.permutation(len(centre.code)).tolist():
                 for point in self._variants(centre, gene):
                     if point.key not in visited and self.holds(point):
                         visited.add(point.key)

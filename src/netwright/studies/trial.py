@@ -60,6 +60,6 @@ def as_table(trials: Sequence[Trial], feasible: Container[int]) -> list[dict[str
 
 def front_indices(costs: ArrayLike, scores: ArrayLike) -> list[int]:
     """Those that score higher than every cheaper one, from the cheapest to the best."""
-    order = np.lexsort((np.negative(scores), np.asarray(costs)))
+    order = np.lexsort((-np.asarray(scores), np.asarray(costs)))
     records = np.maximum.accumulate(np.asarray(scores)[order])
     return order[np.diff(records, prepend=-np.inf) > 0].tolist()
