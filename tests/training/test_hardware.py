@@ -1,3 +1,7 @@
+import platform
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -107,3 +111,21 @@ def test_the_drivers_tool_tells_of_a_gpu(tmp_path, monkeypatch, answer, found):
     (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho {answer}\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
     assert hardware._has_nvidia_gpu() == found
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc's allocator is set.")
+def test_large_blocks_go_back_to_the_system_again_after_the_block():
+    code = """
+import numpy, psutil
+from netwright.training.hardware import freed_memory_kept
+
+def kept():
+    before = psutil.Process().memory_info().rss
+    numpy.ones(200_000_000, numpy.uint8)
+    return psutil.Process().memory_info().rss - before > 100_000_000
+
+with freed_memory_kept():
+    assert kept()
+assert not kept()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

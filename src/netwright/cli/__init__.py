@@ -2,6 +2,7 @@
 
 import errno
 import io
+import os
 import sys
 from typing import Any
 
@@ -33,6 +34,9 @@ for command in (
 
 
 def main() -> None:
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # By default OpenMP's threads spin for milliseconds, and on a busy machine starve the one they await.
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     for stream in sys.stdout, sys.stderr:
         # Redirected on Windows, they would be in a code page that lacks most scripts.
         if isinstance(stream, io.TextIOWrapper):

@@ -172,4 +172,4 @@ def _joined(columns: list[Sequence[str]]) -> np.ndarray:
     anchors, filled = values.max(axis=0), values >= 0
     ends = values[filled], np.broadcast_to(anchors, values.shape)[filled]
     links = coo_array((np.ones(len(ends[0]), bool), ends), shape=(count, count))
-    return np.append(csgraph.connected_components(links, directed=False)[1], -1).astype(np.int64)[anchors]
+    return np.append(csgraph.connected_components(links, directed=False)[1].astype(np.int64), -1)[anchors]

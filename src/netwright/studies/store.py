@@ -46,7 +46,9 @@ class Store:
         with _explained(self.path):
             if self.path:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(self.path or ":memory:", WAIT_SECONDS, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                self.path or ":memory:", timeout=WAIT_SECONDS, check_same_thread=False
+            )
         self._connection.row_factory = sqlite3.Row
         try:
             self.atomically(lambda: self._agree(settings))
@@ -126,7 +128,7 @@ def read_trials(path: str | PathLike[str]) -> list[Trial]:
     with _explained(path):
         path.stat()  # SQLite would create a missing file
         # Not read-only: after a kill, the first reader has to roll the unfinished write back.
-        with closing(sqlite3.connect(path, WAIT_SECONDS)) as connection:
+        with closing(sqlite3.connect(path, timeout=WAIT_SECONDS)) as connection:
             connection.row_factory = sqlite3.Row
             begun = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'study'").fetchall()
             if not begun or not _format(connection, path):
