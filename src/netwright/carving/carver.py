@@ -20,6 +20,7 @@ from netwright.training.batches import Images
 # A projection is fitted on as many images as give this many rows for each of its inputs. Large early
 # maps need few images; squeeze-excite has only one row an image, and needs more.
 ROWS_PER_CHANNEL = 24
+KEPT_RESOLUTIONS = 3  # as many as a search has; the parent's activations at each take hundreds of MB
 FEWEST_IMAGES, FEWEST_FOR_EXCITE = 24, 96
 
 
@@ -127,8 +128,11 @@ class Carver:
     def carve(self, architecture: MobileArchitecture) -> Carved:
         with self._lock:
             if architecture.resolution not in self._targets:
+                if len(self._targets) == KEPT_RESOLUTIONS:
+                    self._targets.clear()
                 self._targets[architecture.resolution] = self._run_parent(architecture.resolution)
-        targets, origins, start = self._targets[architecture.resolution], [], 0
+            targets = self._targets[architecture.resolution]
+        origins, start = [], 0
         for stage, whole in zip(architecture.stages, self.parent.architecture.stages, strict=True):
             origins += [start + block.origin for block in stage]
             start += len(whole)

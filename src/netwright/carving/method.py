@@ -32,7 +32,7 @@ from netwright.runs.plan import (
     Plan,
     decoded_side,
     final_epochs,
-    frozen_stages,
+    freezing,
     parent_epochs,
 )
 from netwright.runs.searching import MakeScorer, Problem, scoring_type, search
@@ -66,7 +66,7 @@ def plan(settings: Settings, data: Survey, limits: Limits, gpu: bool) -> Plan:
     space = CarvedSpace(shape, tuple(resolutions), limits.on_memory)
     madds = max(space.decode(each).cost().madds for each in evenly_thinned(space, limits))
     teaching = parent_resolution(data, max(resolutions))
-    student_frozen, stock_frozen = frozen_stages(data, gpu)
+    freezes_after, stock_frozen = freezing(data, gpu)
     usual = Plan(
         side=decoded_side(max([teaching, *stock.values()])),
         epochs=settings.epochs or final_epochs(data, madds, gpu),
@@ -74,7 +74,7 @@ def plan(settings: Settings, data: Survey, limits: Limits, gpu: bool) -> Plan:
         parent_epochs=min(parent_epochs(data, gpu), settings.epochs or 1000),
         parent_resolution=teaching,
         stock=stock,
-        student_frozen=student_frozen,
+        freezes_after=freezes_after,
         stock_frozen=stock_frozen,
         details={"parent": parent.name},
     )

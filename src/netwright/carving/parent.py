@@ -26,6 +26,7 @@ from netwright.runs.continuing import EARLIER, EPOCH_SHARE, earlier_network, sho
 from netwright.runs.final import Start
 from netwright.runs.folder import PARENT_FILE
 from netwright.runs.job import Job, split_images, trained_rows
+from netwright.runs.plan import EARLY_STAGES
 from netwright.runs.recipes import UNTESTED, Views, adapting, fine_tuning, tested_views
 from netwright.training.adapt import with_new_classifier
 from netwright.training.batches import Images, to_unit
@@ -37,9 +38,6 @@ from netwright.training.teachers import Lessons, Teacher, ensemble, prepare_less
 CALIBRATION_IMAGES, CALIBRATION_PER_CLASS, MOST_CALIBRATION = 512, 8, 2048
 STATISTICS_PIXELS = 3_000_000  # of the images behind the channel order and new batch norms
 STUDENT_RATE = 1.5e-3
-REPAIRING_SHARE = (
-    0.3  # of a student's steps, in which its early stages recover from the cut before they freeze
-)
 
 
 @dataclass(frozen=True)
@@ -60,9 +58,9 @@ class AdaptedParent:
         return self.teach(unfolded(carver.carve(architecture).model, images))
 
     def teach(self, student: MobileNet) -> Start:
-        plan = self.job.plan
-        freezing = {"frozen_stages": plan.student_frozen, "frozen_from": REPAIRING_SHARE}
-        recipe = fine_tuning(self.job, plan.epochs, STUDENT_RATE, self.views, **freezing)
+        recipe = fine_tuning(self.job, self.job.plan.epochs, STUDENT_RATE, self.views)
+        if share := self.job.plan.freezes_after:
+            recipe = replace(recipe, frozen_stages=EARLY_STAGES, frozen_from=share)
         return Start(student, recipe, Distillation(self._lessons, student))
 
     @cached_property

@@ -28,7 +28,7 @@ LARGER = {SMALL.name: LARGE, LARGE.name: EFFICIENT}
 TEACHER_RESOLUTIONS = (224, 192, 160, 128)
 FEWEST_EVALUATIONS, MOST_EVALUATIONS = 4, 256
 # What other work costs for each multiply-add and image, as a multiple of the parent's training.
-INFERENCE, FINAL_TRAINING, FROZEN_TRAINING, EVALUATION = 0.55, 5.0, 3.0, 330
+INFERENCE, FROZEN_TRAINING, EARLY_TRAINING, EVALUATION = 0.55, 3.0, 1.8, 330
 GROUPING_MADDS, DECODING_SECONDS, STARTING_SECONDS = 18e6, 0.002, 15
 
 
@@ -41,13 +41,8 @@ def within_time(plan: Plan, settings: Settings, data: Survey, parent: Parent, ma
         return pace * train * replace(network.architecture, resolution=resolution).cost().madds
 
     parent_epoch, evaluation = epoch(parent, plan.parent_resolution), pace * madds * EVALUATION
-    final_epoch = (
-        pace
-        * train
-        * madds
-        * (FROZEN_TRAINING if plan.student_frozen else FINAL_TRAINING)
-        * (1 + settings.control)
-    )
+    training = FROZEN_TRAINING + (plan.freezes_after or 1) * EARLY_TRAINING
+    final_epoch = pace * train * madds * training * (1 + settings.control)
     fixed = (
         STARTING_SECONDS
         + data.images * (DECODING_SECONDS + pace * GROUPING_MADDS * INFERENCE)

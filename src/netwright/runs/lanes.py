@@ -8,7 +8,7 @@ import torch
 
 from netwright.progress import in_background
 from netwright.runs.job import Job
-from netwright.training.hardware import torch_threads
+from netwright.training.hardware import release_freed_memory, torch_threads
 
 
 def has_lanes(job: Job) -> bool:
@@ -25,6 +25,7 @@ def side_by_side[First, Second](
     if not has_lanes(job):
         return first(), second()
     stop = threading.Event()
+    release_freed_memory()
 
     def unseen() -> Second:
         with in_background(stop):

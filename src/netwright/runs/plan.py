@@ -28,8 +28,9 @@ class Plan:
     levels: list[float] | None = None  # black and white, in images of more than 8 bits
     last_pass: bool = False  # whether final training ends with the validation images included
     continues: bool = False  # whether it reuses a run on fewer or other images
-    student_frozen: int = 0  # early stages that the final training leaves alone for most of its steps
-    stock_frozen: int = 0  # and that the stock network's training leaves alone throughout
+    # The share of the final training after which a student's early stages freeze; at 1, for the last pass.
+    freezes_after: float | None = None
+    stock_frozen: int = 0  # early stages that the stock network's training leaves alone throughout
     for_gpu: bool | None = None  # whether batches and teachers suit a GPU; format 1 went by the device
     balanced: bool = False  # whether the objective is the mean recall, and not the accuracy
 
@@ -62,11 +63,14 @@ def parent_epochs(data: Survey, gpu: bool) -> int:
     return max(1, min(40 if gpu else 12, round(0.4 * passes(data, gpu))))
 
 
-def frozen_stages(data: Survey, gpu: bool) -> tuple[int, int]:
-    """Of the student and of the stock network: as many as cost no accuracy. A GPU would gain little time."""
+def freezing(data: Survey, gpu: bool) -> tuple[float | None, int]:
+    """A plan's `freezes_after` and `stock_frozen`: as much as costs no accuracy. A GPU would gain little.
+
+    A student's early stages first have to recover from the cut, and tiny images need them for longer.
+    """
     if gpu:
-        return 0, 0
-    return (EARLY_STAGES, EARLY_STAGES) if data.native_side > TINY_SIDE else (0, EARLY_STAGES - 1)
+        return None, 0
+    return (0.3, EARLY_STAGES) if data.native_side > TINY_SIDE else (1, EARLY_STAGES - 1)
 
 
 def batch_size(images: int, gpu: bool) -> int:

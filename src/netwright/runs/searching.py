@@ -29,6 +29,7 @@ from netwright.training.hardware import (
     choose_device,
     has_bfloat16,
     keep_freed_memory,
+    release_freed_memory,
     torch_threads,
 )
 
@@ -108,6 +109,7 @@ def _workers(job: Job, problem: Problem, stack: ExitStack) -> EvaluateBatch:
         min(SIDE_BY_SIDE, max(1, cores // threads)) if job.device.type == "cpu" else 1
     )
     scorer = make(job.device)
+    release_freed_memory()
     return stack.enter_context(
         in_threads(lambda task: scorer(*task), count, count_each=bool(settings.workers))
     )
@@ -166,6 +168,7 @@ def _evaluate(
 
 
 def _other_budgets(problem: Problem, workers: Callable[[], EvaluateBatch]) -> list[state.Estimate]:
+    release_freed_memory()
     tasks = [_Task(each, -math.inf) for each in problem.others.values()]
     scored = {
         problem.space.decode(task.candidate): info

@@ -112,7 +112,12 @@ def _set_allocator(mapped_blocks: int, kept_bytes: int, spare_bytes: int) -> Non
         library.mallopt(_M_MMAP_THRESHOLD, _GLIBC_LARGEST_UNMAPPED)
         library.mallopt(_M_TRIM_THRESHOLD, kept_bytes)
         library.mallopt(_M_TOP_PAD, spare_bytes)
-        library.malloc_trim(0)
+
+
+def release_freed_memory() -> None:
+    """Each thread has a heap of its own, so what one stage has freed is of no use to the next's threads."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def keep_freed_memory() -> None:
@@ -128,6 +133,7 @@ def freed_memory_kept() -> Iterator[None]:
         yield
     finally:
         _set_allocator(1 << 16, 2 * _GLIBC_LARGEST_UNMAPPED, 1 << 17)
+        release_freed_memory()
 
 
 @contextmanager
