@@ -1,6 +1,6 @@
 """Search CIFAR-10 within the file size and the arena of each of MLPerf Tiny's two ResNets, and compare.
 
-The searches need a GPU. They resume, so with finished runs in OUT/large and OUT/small this only measures.
+The searches resume, so with finished runs in OUT/large and OUT/small this only measures.
 
     python -m benchmarks.devices.mlperf DATA OUT [--only large | small] [--evaluations N] [--epochs N]
 """
