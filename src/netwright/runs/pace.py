@@ -17,10 +17,11 @@ from netwright.training.batches import Images
 from netwright.training.fit import CURVE_IMAGES, fit, predict
 
 REHEARSED_STEPS = {"cpu": 6, "cuda": 100}
+LONG_SECONDS = 150  # with more than this left, twice as many steps are worth their time
 FEWEST_EPOCHS, MOST_EPOCHS = 2, 1000
 # For exporting, testing and reporting: once, for each quantised file, and for each held-out image.
 ENDING_SECONDS, QUANTISING_SECONDS, SECONDS_PER_IMAGE = 5.0, 5.0, 0.003
-LAST_PASS_COST = 1.15  # of an image, over one of the epochs, whose early images are smaller
+LAST_PASS_COST = 1.1  # of an image, over one of the epochs, whose early images are smaller
 
 
 def seconds_per_image(start: Start, images: Images, steps: int) -> float:
@@ -42,7 +43,7 @@ def seconds_per_image(start: Start, images: Images, steps: int) -> float:
         return time.monotonic() - began
 
     count = steps * recipe.batch_size
-    _, short, long = timed(count), timed(count), timed(4 * count)  # the first chooses kernels
+    _, short, long = timed(4 * count), timed(count), timed(4 * count)  # the first chooses all the kernels
     return max((long - short) / 3, long / 8) / count
 
 
@@ -71,16 +72,20 @@ def _affordable_epochs(job: Job, own: Sequence[Entrant], stock: Sequence[Entrant
         return job.plan.epochs
     images = len(job.train) + LAST_PASS_COST * 2 * last_pass_share(job) * len(job.validation)
 
+    steps = REHEARSED_STEPS[job.device.type] * (1 + (job.deadline - time.monotonic() > LONG_SECONDS))
+    watched = job.validation.sample(CURVE_IMAGES, 0)
+
+    def curve_seconds(start: Start) -> float:
+        began = time.monotonic()
+        predict(start.model, watched, start.model.architecture.resolution).cpu()
+        return time.monotonic() - began
+
     def epoch_seconds(starts: Sequence[Start]) -> float:
-        total = 0.0
-        for start in starts:
-            total += images * seconds_per_image(start, job.train, REHEARSED_STEPS[job.device.type])
-            began = time.monotonic()
-            predict(
-                start.model, job.validation.sample(CURVE_IMAGES, 0), start.model.architecture.resolution
-            ).cpu()
-            total += time.monotonic() - began
-        return total
+        return sum(
+            images * seconds_per_image(start, job.train, steps)
+            + min(curve_seconds(start), curve_seconds(start))
+            for start in starts
+        )
 
     first, second = (partial(epoch_seconds, [each.start() for each in lane]) for lane in (own, stock))
     seconds = (max if has_lanes(job) else sum)(side_by_side(job, first, second)) if stock else first()
