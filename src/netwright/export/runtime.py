@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import batched, chain
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
@@ -152,19 +153,23 @@ class Classifier:
 
     def classify_files(self, files: Sequence[File]) -> Iterator[Prediction | UnreadableImageError]:
         """One outcome for each file, in order. A damaged file does not stop the others."""
-        for start in range(0, len(files), CHUNK):
+        for chunk in batched(files, 4 * CHUNK, strict=False):
+            # A thread decodes its own batch, so that one's Python code overlaps with another's inference.
             with warnings.catch_warnings(), _threads() as pool:
                 warnings.filterwarnings("ignore", module="PIL")
-                loaded = list(pool.map(self._load, files[start : start + CHUNK]))
-            images = [each for each in loaded if isinstance(each, np.ndarray)]
-            rows = iter(self.probabilities(np.stack(images)) if images else ())
-            for each in loaded:
+                outcomes = list(pool.map(self._classify, batched(chunk, BATCH, strict=False)))
+            for each in chain.from_iterable(outcomes):
                 if isinstance(each, UnreadableImageError):
                     yield each
                 else:
-                    row = next(rows)
-                    every = dict(zip(self.labels, row.tolist(), strict=True))
-                    yield Prediction(self.labels[row.argmax()], float(row.max()), every)
+                    every = dict(zip(self.labels, each.tolist(), strict=True))
+                    yield Prediction(self.labels[each.argmax()], float(each.max()), every)
+
+    def _classify(self, files: Sequence[File]) -> list[np.ndarray | UnreadableImageError]:
+        loaded = list(map(self._load, files))
+        images = [each for each in loaded if isinstance(each, np.ndarray)]
+        rows = iter(_softmax(self._run(np.stack(images))) if images else ())
+        return [each if isinstance(each, UnreadableImageError) else next(rows) for each in loaded]
 
     def _load(self, file: File) -> np.ndarray | UnreadableImageError:
         try:
