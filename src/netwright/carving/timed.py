@@ -29,7 +29,8 @@ TEACHER_RESOLUTIONS = (224, 192, 160, 128)
 FEWEST_EVALUATIONS, MOST_EVALUATIONS = 4, 256
 # What other work costs for each multiply-add and image, as a multiple of the parent's training.
 INFERENCE, FROZEN_TRAINING, EARLY_TRAINING, EVALUATION = 0.55, 3.0, 1.8, 330
-GROUPING_MADDS, DECODING_SECONDS, STARTING_SECONDS = 18e6, 0.002, 15
+GROUPING_MADDS, DECODING_SECONDS, STARTING_SECONDS = 18e6, 0.002, 25
+PREPARATION = 70  # evaluations' worth: the probes, the report's estimates, carving the winner, and rehearsing
 
 
 def within_time(plan: Plan, settings: Settings, data: Survey, parent: Parent, madds: int, gpu: bool) -> Plan:
@@ -47,6 +48,7 @@ def within_time(plan: Plan, settings: Settings, data: Survey, parent: Parent, ma
         STARTING_SECONDS
         + data.images * (DECODING_SECONDS + pace * GROUPING_MADDS * INFERENCE)
         + INFERENCE * parent_epoch
+        + PREPARATION * evaluation
         + ending_seconds(data.images - train, settings.int8 + settings.tflite)
     )
     spare = settings.time - fixed
