@@ -56,6 +56,7 @@ def test_both_networks_get_the_epochs_that_the_time_left_allows(photos, tmp_path
     monkeypatch.setattr(timed, "PARENT_SHARE", 0)
     monkeypatch.setattr(timed, "FROZEN_TRAINING", 0.01)
     monkeypatch.setattr(timed, "EARLY_TRAINING", 0)
+    monkeypatch.setattr(timed, "PREPARATION", 0)
     rehearse = pace.seconds_per_image
     monkeypatch.setattr(pace, "seconds_per_image", lambda *facts: 600 + 0 * rehearse(*facts[:2], 1))
     result = nw.search(photos, out=tmp_path, max_madds=QUICK["max_madds"], evaluations=2, time="120h")
