@@ -153,7 +153,7 @@ class Classifier:
 
     def classify_files(self, files: Sequence[File]) -> Iterator[Prediction | UnreadableImageError]:
         """One outcome for each file, in order. A damaged file does not stop the others."""
-        for chunk in batched(files, 4 * CHUNK, strict=False):
+        for chunk in batched(files, CHUNK, strict=False):
             # A thread decodes its own batch, so that one's Python code overlaps with another's inference.
             with warnings.catch_warnings(), _threads() as pool:
                 warnings.filterwarnings("ignore", module="PIL")

@@ -2,12 +2,13 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from netwright.networks.build import Network
 from netwright.progress import in_background
 from netwright.runs import state
 from netwright.runs.final import Entrant, Start, last_pass_share
@@ -24,23 +25,22 @@ ENDING_SECONDS, QUANTISING_SECONDS, SECONDS_PER_IMAGE = 5.0, 5.0, 0.003
 LAST_PASS_COST = 1.1  # of an image, over one of the epochs, whose early images are smaller
 
 
+def _seconds(work: Callable[[], object]) -> float:
+    began = time.monotonic()
+    with in_background(threading.Event()):
+        work()
+    return time.monotonic() - began
+
+
 def seconds_per_image(start: Start, images: Images, steps: int) -> float:
     """In training by this recipe. Timing two lengths leaves out what a training costs only once."""
     model, recipe = start.model, replace(start.recipe, epochs=1)
+    train = partial(
+        fit, resolution=model.architecture.resolution, seed=0, label="Timing", objective=start.objective
+    )
 
     def timed(count: int) -> float:
-        began, some = time.monotonic(), images.with_rows(np.resize(images.rows, count))
-        with in_background(threading.Event()):
-            fit(
-                model,
-                some,
-                recipe,
-                resolution=model.architecture.resolution,
-                seed=0,
-                label="Timing",
-                objective=start.objective,
-            )
-        return time.monotonic() - began
+        return _seconds(partial(train, model, images.with_rows(np.resize(images.rows, count)), recipe))
 
     count = steps * recipe.batch_size
     _, short, long = timed(4 * count), timed(count), timed(4 * count)  # the first chooses all the kernels
@@ -71,20 +71,19 @@ def _affordable_epochs(job: Job, own: Sequence[Entrant], stock: Sequence[Entrant
     if job.deadline is None:
         return job.plan.epochs
     images = len(job.train) + LAST_PASS_COST * 2 * last_pass_share(job) * len(job.validation)
-
     steps = REHEARSED_STEPS[job.device.type] * (1 + (job.deadline - time.monotonic() > LONG_SECONDS))
     watched = job.validation.sample(CURVE_IMAGES, 0)
 
-    def curve_seconds(start: Start) -> float:
-        began = time.monotonic()
-        predict(start.model, watched, start.model.architecture.resolution).cpu()
-        return time.monotonic() - began
+    def curve_seconds(model: Network) -> float:
+        def validate() -> None:
+            predict(model, watched, model.architecture.resolution).cpu()
+
+        validate()  # which chooses the kernels
+        return _seconds(validate)
 
     def epoch_seconds(starts: Sequence[Start]) -> float:
         return sum(
-            images * seconds_per_image(start, job.train, steps)
-            + min(curve_seconds(start), curve_seconds(start))
-            for start in starts
+            images * seconds_per_image(each, job.train, steps) + curve_seconds(each.model) for each in starts
         )
 
     first, second = (partial(epoch_seconds, [each.start() for each in lane]) for lane in (own, stock))
