@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 BATCH = 8  # larger batches fall out of the CPU's cache and gain nothing
 CHUNK = 256  # images in memory at once
+FILES_AT_ONCE = 1024  # of which only the answers are kept; the threads idle at the end of each lot
 MAX_THREADS = 16
 LEADERS = 5
 FACTS = ("labels", "size", "crop_fraction", "pixel_range")  # in every model's metadata, if they have a value
@@ -153,7 +154,7 @@ class Classifier:
 
     def classify_files(self, files: Sequence[File]) -> Iterator[Prediction | UnreadableImageError]:
         """One outcome for each file, in order. A damaged file does not stop the others."""
-        for chunk in batched(files, CHUNK, strict=False):
+        for chunk in batched(files, FILES_AT_ONCE, strict=False):
             # A thread decodes its own batch, so that one's Python code overlaps with another's inference.
             with warnings.catch_warnings(), _threads() as pool:
                 warnings.filterwarnings("ignore", module="PIL")
