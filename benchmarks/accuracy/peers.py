@@ -1,9 +1,12 @@
 """The suite's rivals. Each gets the run's splits, framing, augmentation, class weights and last pass."""
 
 import copy
+import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import torch
 from torch import nn
@@ -16,18 +19,18 @@ from netwright.carving.parent import adapt_parent
 from netwright.networks.checkpoints import weights_file
 from netwright.networks.mobile import Standardise, channels_last
 from netwright.networks.weights import load_pretrained, read_tensors
+from netwright.runs import plan as defaults
 from netwright.runs import state
 from netwright.runs.final import Start, last_pass
+from netwright.runs.folder import Run
 from netwright.runs.job import Job
-from netwright.runs.plan import final_epochs
-from netwright.runs.recipes import fine_tuning
-from netwright.stock.method import stock_resolutions
+from netwright.runs.recipes import adapting, fine_tuning
+from netwright.stock.method import best_stock, probed, stock_resolutions
 from netwright.training.adapt import with_new_classifier
 from netwright.training.calibration import calibrated_losses
 from netwright.training.checkpoint import load_network
 from netwright.training.fit import fit, predict
 
-RATES = (1, 2.5)  # multiples of a network's usual learning rate
 Rival = tuple[nn.Module, int, str]  # trained, with its resolution and a title
 
 
@@ -57,23 +60,27 @@ def searched(job: Job) -> nn.Module:
     return load_network(job.run.network_file(f"{job.run[state.SEARCHED]['name']}.safetensors"))
 
 
-def usual_epochs(job: Job) -> int:
-    """The default for the run's budget, which is no lower than that for any larger one."""
-    madds = from_document(job.run[state.SEARCHED]["architecture"]).cost().madds
-    return final_epochs(SimpleNamespace(images=len(job.dataset.labels)), madds, job.for_gpu)
-
-
 def stock(job: Job, times: int) -> Rival:
-    """Either MobileNetV3 at the highest resolution that fits, with all its stages trained."""
+    """The MobileNetV3 that a run at `times` the limits would compare with, for release 0.1.0's epochs.
+
+    It is trained twice: as a run would train it, and with every layer learning at half the rate.
+    """
     limits = replace(job.limits, amounts={name: times * each for name, each in job.limits.amounts.items()})
+    plan = replace(job.plan, stock=stock_resolutions(job.dataset, limits))
+    with tempfile.TemporaryDirectory() as folder:  # the run has stored the probes at its own budget
+        name, shape = best_stock(replace(job, run=Run(Path(folder)), limits=limits, plan=plan), {})
+    with mock.patch.object(defaults, "HASTE", 1):
+        epochs = defaults.final_epochs(
+            SimpleNamespace(images=len(job.dataset.labels)), shape.cost().madds, job.for_gpu
+        )
+    model = probed(job, name, shape)
 
     def starts():
-        for name, resolution in stock_resolutions(job.dataset, limits).items():
-            source, classes = load_pretrained(name)[1], len(job.dataset.classes)
-            for rate in (factor * PARENTS[name].learning_rate for factor in RATES):
-                model = with_new_classifier(source, classes, resolution, job.train, job.seed("probe"))
-                recipe = fine_tuning(job, usual_epochs(job), rate, job.run[state.VIEWS], grows=False)
-                yield Start(model, recipe), resolution, f"{name}, rate {rate:g}"
+        usual = adapting(job, PARENTS[name], epochs, job.run[state.VIEWS], grows=False)
+        whole = replace(usual, learning_rate=usual.learning_rate / 2, frozen_stages=0, frozen_depthwise=False)
+        for recipe in usual, whole:
+            title = f"{name}, {epochs} epochs, rate {recipe.learning_rate:g}"
+            yield Start(copy.deepcopy(model), recipe), shape.resolution, title
 
     return best_of(job, starts())
 

@@ -75,7 +75,9 @@ def test_an_unfinished_run_keeps_its_splits_framing_and_objective(stored, unfini
     labels = run.get("outcome")["labels"]
     with closing(sqlite3.connect(run.database)) as connection, connection:
         connection.executemany("DELETE FROM facts WHERE name = ?", zip(unfinished))
+    (unscaled := run.network_file("adapting.checkpoint")).touch()
     result = nw.search(data, out=run.folder, **WIRED)
+    assert not unscaled.exists()
     assert run.get("outcome")["labels"] == labels and run.get("views") == ["mirror"]
     assert (result.objective, result.trained_on_validation) == ("accuracy", False)
     assert Classifier(run.folder).crop_fraction == 1 and result.test_accuracy > 0.9

@@ -11,7 +11,7 @@ class Parent:
     title: str
     repository: str  # on Hugging Face
     digest: str  # of its weights there, by which a copy without a configuration is known
-    learning_rate: float  # for fine-tuning with AdamW; shorter filters need a lower one
+    learning_rate: float  # for fine-tuning with AdamW, once its filters have length 1
     architecture: MobileArchitecture
 
     @property
@@ -68,7 +68,7 @@ SMALL = Parent(
     "MobileNetV3-Small",
     "timm/mobilenetv3_small_100.lamb_in1k",
     "fd90d8625bd50899",
-    2e-4,
+    1.5e-3,
     MobileArchitecture(
         resolution=224,
         classes=1000,

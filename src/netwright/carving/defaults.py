@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left
 from dataclasses import replace
 from itertools import compress, product, takewhile
+from statistics import median_low
 
 from netwright.architectures.limits import Limits
 from netwright.architectures.mobile import MobileArchitecture
@@ -60,9 +61,10 @@ def carving_resolutions(data: Survey | Dataset, parent: MobileArchitecture, limi
     return sorted(each for each in near if distance(each) < distance(near[0]) + 0.35)
 
 
-def parent_resolution(data: Survey, resolution: int) -> int:
+def parent_resolution(data: Survey, resolutions: list[int]) -> int:
     """A teacher that sees more than its student is a better one."""
-    return max(resolution, min(largest_resolution(data), 32 * math.ceil(1.2 * resolution / 32)))
+    above = 32 * math.ceil(1.2 * median_low(resolutions) / 32)
+    return max(*resolutions, min(largest_resolution(data), above))
 
 
 def at_other_budgets(
@@ -73,7 +75,7 @@ def at_other_budgets(
     for multiple in OTHER_BUDGETS:
         scaled = replace(limits, amounts={name: multiple * each for name, each in limits.amounts.items()})
         if resolutions := carving_resolutions(data, parent, scaled):
-            space = CarvedSpace(parent, (resolutions[(len(resolutions) - 1) // 2],), limits.on_memory)
+            space = CarvedSpace(parent, (median_low(resolutions),), limits.on_memory)
             if (candidate := evenly_thinned(space, scaled)[0]) not in found.values():
                 found[multiple] = candidate
     return found

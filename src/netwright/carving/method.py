@@ -32,7 +32,7 @@ from netwright.runs.plan import (
     Plan,
     decoded_side,
     final_epochs,
-    freezing,
+    freezes_after,
     parent_epochs,
 )
 from netwright.runs.searching import MakeScorer, Problem, scoring_type, search
@@ -41,7 +41,7 @@ from netwright.stock.method import choose_stock, obtainable, stock_resolutions, 
 from netwright.studies.methods import make_strategy
 from netwright.training.batches import Images
 
-EVALUATIONS = 64
+EVALUATIONS = 40
 SCORING_IMAGES, SCORING_PER_CLASS, MOST_SCORING = 384, 4, 2048
 LEAST_SHARE = 0.9  # of the budget; a candidate that leaves more unused hardly ever wins
 
@@ -65,8 +65,7 @@ def plan(settings: Settings, data: Survey, limits: Limits, gpu: bool) -> Plan:
     resolutions = carving_resolutions(data, shape, limits)
     space = CarvedSpace(shape, tuple(resolutions), limits.on_memory)
     madds = max(space.decode(each).cost().madds for each in evenly_thinned(space, limits))
-    teaching = parent_resolution(data, max(resolutions))
-    freezes_after, stock_frozen = freezing(data, gpu)
+    teaching = parent_resolution(data, resolutions)
     usual = Plan(
         side=decoded_side(max([teaching, *stock.values()])),
         epochs=settings.epochs or final_epochs(data, madds, gpu),
@@ -74,8 +73,7 @@ def plan(settings: Settings, data: Survey, limits: Limits, gpu: bool) -> Plan:
         parent_epochs=min(parent_epochs(data, gpu), settings.epochs or 1000),
         parent_resolution=teaching,
         stock=stock,
-        freezes_after=freezes_after,
-        stock_frozen=stock_frozen,
+        freezes_after=freezes_after(data, gpu),
         details={"parent": parent.name},
     )
     return within_time(usual, settings, data, parent, madds, gpu) if settings.time else usual

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from statistics import median_low
 
 import torch
 
@@ -28,15 +29,14 @@ from netwright.runs.folder import PARENT_FILE
 from netwright.runs.job import Job, split_images, trained_rows
 from netwright.runs.plan import EARLY_STAGES
 from netwright.runs.recipes import UNTESTED, Views, adapting, fine_tuning, tested_views
-from netwright.training.adapt import with_new_classifier
-from netwright.training.batches import Images, to_unit
+from netwright.training.adapt import some_images, with_new_classifier
+from netwright.training.batches import Images
 from netwright.training.checkpoint import holds_tensors, load_tensors, save_tensors
 from netwright.training.distil import Distillation
 from netwright.training.fit import fit
 from netwright.training.teachers import Lessons, Teacher, ensemble, prepare_lessons
 
 CALIBRATION_IMAGES, CALIBRATION_PER_CLASS, MOST_CALIBRATION = 512, 8, 2048
-STATISTICS_PIXELS = 3_000_000  # of the images behind the channel order and new batch norms
 STUDENT_RATE = 1.5e-3
 
 
@@ -59,6 +59,7 @@ class AdaptedParent:
 
     def teach(self, student: MobileNet) -> Start:
         recipe = fine_tuning(self.job, self.job.plan.epochs, STUDENT_RATE, self.views)
+        recipe = replace(recipe, frozen_depthwise=not self.job.for_gpu)
         if share := self.job.plan.freezes_after:
             recipe = replace(recipe, frozen_stages=EARLY_STAGES, frozen_from=share)
         return Start(student, recipe, Distillation(self._lessons, student))
@@ -100,11 +101,6 @@ def adapt_parent(job: Job, source: str) -> AdaptedParent:
     )
 
 
-def some_images(images: Images, resolution: int) -> torch.Tensor:
-    """Enough of them for the statistics of each channel."""
-    return to_unit(next(images.centred(resolution, STATISTICS_PIXELS // resolution**2 + 2)))
-
-
 def _shapes(tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Size]:
     return {name: each.shape for name, each in tensors.items()}
 
@@ -134,7 +130,6 @@ def _fine_tune(job: Job, source: str, resolution: int, calibration: Images, chec
         team=job.team,
     )
     tested_views(job, model, resolution)
-    middle = job.plan.resolutions[(len(job.plan.resolutions) - 1) // 2]
-    in_order = ordered(model, some_images(calibration, middle))
+    in_order = ordered(model, some_images(calibration, median_low(job.plan.resolutions)))
     save_tensors(job.run.network_file(PARENT_FILE), in_order.state_dict(), {})
     return state.Parent(name=parent.name, architecture=to_document(model.architecture))

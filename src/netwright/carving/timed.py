@@ -17,7 +17,7 @@ from netwright.networks.weights import load_pretrained
 from netwright.progress import say
 from netwright.runs.final import Start
 from netwright.runs.pace import FEWEST_EPOCHS, MOST_EPOCHS, REHEARSED_STEPS, ending_seconds, seconds_per_image
-from netwright.runs.plan import EARLY_STAGES, Plan, batch_size, decoded_side, largest_resolution
+from netwright.runs.plan import Plan, batch_size, decoded_side, frozen_stages, largest_resolution
 from netwright.runs.settings import Settings
 from netwright.training.batches import Images
 from netwright.training.hardware import choose_device
@@ -88,6 +88,8 @@ def _pace(settings: Settings, data: Survey, parent: Parent, resolution: int, gpu
     noise = np.random.default_rng(0).integers(0, 256, (size, resolution, resolution, 3), np.uint8)
     images = Images(noise, np.zeros(size, np.int64), np.arange(size), device, 1)
     shape = replace(parent.architecture, resolution=resolution)
-    recipe = Recipe(1, 0, batch_size=size, grows=True, frozen_stages=0 if gpu else EARLY_STAGES)
+    recipe = Recipe(
+        1, 0, batch_size=size, grows=True, frozen_stages=frozen_stages(data, gpu), frozen_depthwise=not gpu
+    )
     seconds = seconds_per_image(Start(MobileNet(shape), recipe), images, REHEARSED_STEPS[device.type] // 2)
     return seconds / shape.cost().madds

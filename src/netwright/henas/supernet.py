@@ -6,7 +6,7 @@ from typing import Any
 from netwright.architectures.documents import Architecture
 from netwright.architectures.mobile import MobileArchitecture
 from netwright.architectures.parents import LARGE
-from netwright.carving.parent import AdaptedParent, adapt_parent, some_images
+from netwright.carving.parent import AdaptedParent, adapt_parent
 from netwright.carving.reuse import comparable_run
 from netwright.carving.space import can_carve
 from netwright.errors import NetwrightError
@@ -22,7 +22,7 @@ from netwright.runs import state
 from netwright.runs.final import Start
 from netwright.runs.job import Job
 from netwright.runs.recipes import UNTESTED, Views, fine_tuning, tested_views
-from netwright.training.adapt import with_new_classifier
+from netwright.training.adapt import some_images, with_new_classifier
 from netwright.training.batches import Images
 from netwright.training.checkpoint import holds_tensors, load_tensors, save_tensors
 from netwright.training.fit import fit

@@ -119,6 +119,7 @@ def execute(source: object, data: Survey, run: Run, settings: Settings, deadline
         require_same(run[state.SETTINGS], settings.identity(), run.folder)
         if not _is_finished(run, settings):
             if run.get(state.FORMAT_VERSION) == 1:
+                format1.forget_unfinished_fine_tuning(run)
                 run.put({**format1.migrated_facts(run, dataset), **division_facts(dataset, plan)})
             say(dataset.describe())
             if resumed:

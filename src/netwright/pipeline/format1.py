@@ -43,6 +43,13 @@ def drawn_division(data: Labelled, seed: int) -> Division:
     return Division(drawn_splits(data, seed), groups, np.empty(0, np.int64), "pixels")
 
 
+def forget_unfinished_fine_tuning(run: Run) -> None:
+    """Its filters have their pretrained lengths, for which today's rates are too high. So it starts again."""
+    for pattern in "adapting.checkpoint", "stock-*.checkpoint":
+        for checkpoint in run.network_file("").glob(pattern):
+            checkpoint.unlink()
+
+
 def migrated_facts(run: Run, data: Divided) -> dict[state.Fact[Any], Any]:
     """The facts that change in format 2, apart from those that follow from the division."""
     about, mirror, outcome = run[state.DATA], run.get(state.MIRROR), run.get(state.OUTCOME)

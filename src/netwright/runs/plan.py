@@ -7,6 +7,7 @@ from typing import Any
 from netwright.data.dataset import Dataset, Survey
 
 REFERENCE_MADDS = 30_000_000  # the budget that the epochs were chosen for
+HASTE = 0.7  # the share of them that a CPU takes by default; the rest would buy under a point
 BATCH_SIZE = 32
 EARLY_STAGES = 3  # which may be frozen
 SMALLEST_RESOLUTION, LARGEST_RESOLUTION, RESOLUTION_STEP = 32, 224, 16
@@ -30,7 +31,6 @@ class Plan:
     continues: bool = False  # whether it reuses a run on fewer or other images
     # The share of the final training after which a student's early stages freeze; at 1, for the last pass.
     freezes_after: float | None = None
-    stock_frozen: int = 0  # early stages that the stock network's training leaves alone throughout
     for_gpu: bool | None = None  # whether batches and teachers suit a GPU; format 1 went by the device
     balanced: bool = False  # whether the objective is the mean recall, and not the accuracy
 
@@ -56,21 +56,21 @@ def passes(data: Survey, gpu: bool) -> float:
 def final_epochs(data: Survey, madds: int, gpu: bool) -> int:
     """A small network has more to recover after carving, and its epochs are cheap."""
     smallness = min(2.0, max(0.7, (REFERENCE_MADDS / madds) ** 0.4))
-    return max(4, min(200 if gpu else 50, round(passes(data, gpu) * smallness)))
+    return max(4, min(200 if gpu else 50, round(passes(data, gpu) * smallness * (1 if gpu else HASTE))))
 
 
 def parent_epochs(data: Survey, gpu: bool) -> int:
     return max(1, min(40 if gpu else 12, round(0.4 * passes(data, gpu))))
 
 
-def freezing(data: Survey, gpu: bool) -> tuple[float | None, int]:
-    """A plan's `freezes_after` and `stock_frozen`: as much as costs no accuracy. A GPU would gain little.
+def frozen_stages(data: Survey | Dataset, gpu: bool) -> int:
+    """Of a whole pretrained network: as many as cost no accuracy. A GPU would gain little time."""
+    return 0 if gpu else EARLY_STAGES - (data.native_side <= TINY_SIDE)
 
-    A student's early stages first have to recover from the cut, and tiny images need them for longer.
-    """
-    if gpu:
-        return None, 0
-    return (0.3, EARLY_STAGES) if data.native_side > TINY_SIDE else (1, EARLY_STAGES - 1)
+
+def freezes_after(data: Survey, gpu: bool) -> float | None:
+    """A student's early stages first have to recover from the cut, and tiny images need them for longer."""
+    return None if gpu else 0.3 if data.native_side > TINY_SIDE else 1
 
 
 def batch_size(images: int, gpu: bool) -> int:

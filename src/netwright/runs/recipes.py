@@ -11,14 +11,13 @@ from netwright.architectures.parents import Parent
 from netwright.data.mirroring import names_allow_mirroring, names_allow_turning
 from netwright.runs import state
 from netwright.runs.job import Job
-from netwright.runs.plan import BATCH_SIZE, EARLY_STAGES, TINY_SIDE, batch_size
+from netwright.runs.plan import BATCH_SIZE, TINY_SIDE, batch_size, frozen_stages
 from netwright.training.batches import Augmentation
 from netwright.training.recipe import Recipe
 from netwright.training.symmetry import harmless_views
 
 Views = Collection[str]  # those of mirror, flip and turn that are known to be harmless
 UNTESTED: Views = ()
-MOST_FROZEN_RATE = 1e-3
 
 
 def tested_views(job: Job, model: nn.Module, resolution: int) -> list[str]:
@@ -50,13 +49,8 @@ def fine_tuning(job: Job, epochs: int, learning_rate: float, views: Views, **cha
     return replace(recipe, **changes)
 
 
-def adapting(
-    job: Job, pretrained: Parent, epochs: int, views: Views, frozen: int | None = None, **changes: Any
-) -> Recipe:
-    """For a whole pretrained network, which bears a higher rate if its fragile early stages are frozen.
-
-    By default they are on a CPU.
-    """
-    frozen = (0 if job.for_gpu else EARLY_STAGES) if frozen is None else frozen
-    rate = min(MOST_FROZEN_RATE, 2 * pretrained.learning_rate) if frozen else pretrained.learning_rate
-    return fine_tuning(job, epochs, rate, views, frozen_stages=frozen, **changes)
+def adapting(job: Job, pretrained: Parent, epochs: int, views: Views, **changes: Any) -> Recipe:
+    """For a whole pretrained network, of which a CPU trains less than a GPU does."""
+    frozen = frozen_stages(job.dataset, job.for_gpu)
+    recipe = fine_tuning(job, epochs, pretrained.learning_rate, views, frozen_stages=frozen)
+    return replace(recipe, frozen_depthwise=not job.for_gpu, **changes)

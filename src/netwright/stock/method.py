@@ -79,37 +79,43 @@ def highest_when_timed(job: Job, name: str) -> MobileArchitecture | None:
     return next(filter(fits, map(shaped, lower)), None)
 
 
-def choose_stock(job: Job, sources: dict[str, str], views: Views) -> Entrant | None:
+def probed(job: Job, source: str, shape: MobileArchitecture) -> MobileNet:
+    pretrained = load_pretrained(source)[1]
+    return with_new_classifier(pretrained, shape.classes, shape.resolution, job.train, job.seed("probe"))
+
+
+def best_stock(job: Job, sources: dict[str, str]) -> tuple[str, MobileArchitecture] | None:
     """The one whose linear probe has the lowest validation loss. `sources` has the user's own weights."""
     shapes = {name: shape for name in job.plan.stock if (shape := highest_when_timed(job, name))}
-    if not shapes:
+
+    def probe_loss(name: str) -> float:
+        images, shape = job.validation.sample(JUDGING_IMAGES, job.seed("probe")), shapes[name]
+        logits = predict(folded(probed(job, sources.get(name, name), shape)), images, shape.resolution)
+        return float(images.weights @ calibrated_losses(logits, images))
+
+    def stored_loss(name: str) -> float:
+        return job.run.once(state.Fact[float](f"trial/{name}"), partial(probe_loss, name))
+
+    if len(shapes) < 2:
+        return next(iter(shapes.items()), None)
+    return min(shapes.items(), key=lambda each: stored_loss(each[0]))
+
+
+def choose_stock(job: Job, sources: dict[str, str], views: Views) -> Entrant | None:
+    if not (best := best_stock(job, sources)):
         could_fit = not job.plan.stock and stock_resolutions(job.dataset, job.limits)
         job.run.put({state.NO_STOCK: NONE_AT_HAND if could_fit else NONE_FITS})
         return None
+    name, shape = best
 
-    def probed(name: str) -> MobileNet:
-        source, shape = load_pretrained(sources.get(name, name))[1], shapes[name]
-        return with_new_classifier(source, shape.classes, shape.resolution, job.train, job.seed("probe"))
-
-    def probe_loss(name: str) -> float:
-        images = job.validation.sample(JUDGING_IMAGES, job.seed("probe"))
-        logits = predict(folded(probed(name)), images, shapes[name].resolution)
-        return float(images.weights @ calibrated_losses(logits, images))
-
-    def start(name: str) -> Start:
-        # Without a teacher, and at its low learning rate, growing images cost Small over a point.
-        recipe = adapting(job, PARENTS[name], job.plan.epochs, views, job.plan.stock_frozen, grows=False)
-        if trained := earlier_network(job, state.STOCK, shapes[name]):
+    def start() -> Start:
+        # Without a teacher, growing images cost accuracy.
+        recipe = adapting(job, PARENTS[name], job.plan.epochs, views, grows=False)
+        if trained := earlier_network(job, state.STOCK, shape):
             return shortened(job, Start(trained, recipe))
-        return Start(probed(name), recipe)
+        return Start(probed(job, sources.get(name, name), shape), recipe)
 
-    best = next(iter(shapes))
-    if len(shapes) > 1:
-        best = min(
-            shapes,
-            key=lambda name: job.run.once(state.Fact[float](f"trial/{name}"), partial(probe_loss, name)),
-        )
-    return Entrant(state.STOCK, PARENTS[best].title, shapes[best], partial(start, best))
+    return Entrant(state.STOCK, PARENTS[name].title, shape, start)
 
 
 def train_beside(job: Job, entrants: Sequence[Entrant], stock: Entrant | None) -> None:

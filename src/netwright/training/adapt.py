@@ -8,11 +8,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from netwright.networks.inference import run_network
-from netwright.networks.mobile import MobileNet, channels_last, folded
+from netwright.networks.mobile import MobileNet, channels_last, fold_in_place
 from netwright.networks.regression import refit
+from netwright.networks.unfold import unfolded
 from netwright.training.batches import Images, to_unit
 
 PROBE_IMAGES, PROBE_IMAGES_PER_CLASS, MOST_PROBE_IMAGES = 512, 10, 10_000
+STATISTICS_PIXELS = 3_000_000  # of the images behind the channel order and new batch norms
+
+
+def some_images(images: Images, resolution: int) -> Tensor:
+    """Enough of them for the statistics of each channel."""
+    return to_unit(next(images.centred(resolution, STATISTICS_PIXELS // resolution**2 + 2)))
 
 
 def probe(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
@@ -28,6 +35,8 @@ def with_new_classifier(
     """A copy whose classifier is a linear probe, so that the first gradients do not wreck good features.
 
     It keeps its own classifier where that beats a probe, as on the data that it was pretrained on.
+    Its batch norms have the statistics of `train`, so that training starts from the function that was probed,
+    and its filters have one length, so that one learning rate suits them all.
     """
     model = MobileNet(replace(source.architecture, classes=classes, resolution=resolution))
     kept = {name: each for name, each in source.state_dict().items() if not name.startswith("classifier")}
@@ -36,7 +45,7 @@ def with_new_classifier(
     sample = train.sample(
         max(PROBE_IMAGES, classes, min(MOST_PROBE_IMAGES, PROBE_IMAGES_PER_CLASS * classes)), seed
     )
-    pooled, _ = run_network(folded(model), map(to_unit, sample.centred(resolution)))
+    pooled, _ = run_network(fold_in_place(model), map(to_unit, sample.centred(resolution)))
     features, labels = model.embed(pooled), sample.labels
     weight, bias = probe(features, labels, classes)
     if classes == source.architecture.classes:
@@ -50,4 +59,4 @@ def with_new_classifier(
             weight, bias = own
     model.classifier.weight.copy_(weight)
     model.classifier.bias.copy_(bias)
-    return model
+    return unfolded(model, some_images(sample, resolution))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from netwright.progress import progress
 from netwright.seeds import derive_seed
 from netwright.training.batches import Batch, Images, to_unit
 from netwright.training.checkpoint import Part, holds_tensors, load_checkpoint, save_checkpoint
-from netwright.training.freezing import frozen
+from netwright.training.freezing import frozen_depthwise, frozen_stages
 from netwright.training.hardware import has_bfloat16
 from netwright.training.recipe import Recipe, learning_rate_at, make_optimizer, resolution_at
 from netwright.training.team import ALONE, Team
@@ -120,10 +121,11 @@ class Trainer:
         """Take the remaining steps, and give each one's loss."""
         stages = self.recipe.frozen_stages
         turn = max(self.first, round(self.recipe.frozen_from * self.steps)) if stages else self.steps
-        yield from self._take(range(self.first, turn))
-        if turn < self.steps:
-            with frozen(self.model, stages):
-                yield from self._take(range(turn, self.steps))
+        with frozen_depthwise(self.model) if self.recipe.frozen_depthwise else nullcontext():
+            yield from self._take(range(self.first, turn))
+            if turn < self.steps:
+                with frozen_stages(self.model, stages):
+                    yield from self._take(range(turn, self.steps))
 
     def _take(self, steps: range) -> Iterator[Tensor]:
         train, recipe, seed = self.train, self.recipe, self.seed

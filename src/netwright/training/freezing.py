@@ -1,4 +1,4 @@
-"""Stop training a network's early stages. They take half of a step, and edges and textures settle early."""
+"""Stop training parts of a pretrained network that cost much of a step and have little to learn."""
 
 import copy
 from collections.abc import Iterator
@@ -10,7 +10,18 @@ from netwright.networks.mobile import ConvNorm, MobileNet
 
 
 @contextmanager
-def frozen(model: nn.Module, stages: int) -> Iterator[None]:
+def frozen_depthwise(model: nn.Module) -> Iterator[None]:
+    """A CPU is slow at these filters' gradients, and their batch norms still learn."""
+    layers = (each for each in model.modules() if isinstance(each, nn.Conv2d) and each.groups > 1)
+    filters = nn.ParameterList(each.weight for each in layers).requires_grad_(False)
+    try:
+        yield
+    finally:
+        filters.requires_grad_(True)
+
+
+@contextmanager
+def frozen_stages(model: nn.Module, stages: int) -> Iterator[None]:
     """Within the block, the stem and the first `stages` run as folded copies, and get no gradients."""
     assert isinstance(model, MobileNet)
     count = sum(map(len, model.architecture.stages[:stages]))

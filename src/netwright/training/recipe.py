@@ -28,6 +28,7 @@ class Recipe:
     grows: bool = False  # whether early steps see smaller images
     frozen_stages: int = 0  # of a MobileNet, which stop learning
     frozen_from: float = 0.0  # share of the steps after which they do
+    frozen_depthwise: bool = False  # whether a MobileNet's depthwise filters stay as they are
     augmentation: Augmentation = field(default_factory=Augmentation)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -61,7 +62,8 @@ class Lessons:
 def prepare_lessons(teacher: Teacher, train: Images, sample: Images, remembers: bool = True) -> Lessons:
     """If it `remembers`, the teacher answers once for each image, and not for each random crop.
 
-    That teaches about as well in half the time. The rows of `train` are in rising order.
+    That teaches about as well in half the time. The rows of `train` are in rising order, and include
+    those of `sample`.
     """
 
     def counted() -> Iterator[Tensor]:
@@ -70,10 +72,13 @@ def prepare_lessons(teacher: Teacher, train: Images, sample: Images, remembers: 
                 yield to_unit(pixels)
                 advance(len(pixels))
 
-    features, logits = teacher.answer(map(to_unit, sample.centred(teacher.resolution)))
-    size = len(train) * (features[0].nbytes + logits[0].nbytes)
-    if not remembers or size >= MOST_REMEMBERED_BYTES:
-        return Lessons(teacher, sample, features, None)
+    def ask(part: slice = slice(None)) -> tuple[Tensor, Tensor]:
+        return teacher.answer(map(to_unit, sample.centred(teacher.resolution, part=part)))
+
+    if not remembers or len(train) * sum(each.nbytes for each in ask(part=slice(1))) >= MOST_REMEMBERED_BYTES:
+        return Lessons(teacher, sample, ask()[0], None)
+    features, logits = teacher.answer(counted())
+    rows = torch.from_numpy(train.rows).to(train.device)
     return Lessons(
-        teacher, sample, features, (torch.from_numpy(train.rows).to(train.device), *teacher.answer(counted()))
+        teacher, sample, features[np.searchsorted(train.rows, sample.rows)], (rows, features, logits)
     )
