@@ -25,7 +25,7 @@ from netwright.runs.final import Start, last_pass
 from netwright.runs.folder import Run
 from netwright.runs.job import Job
 from netwright.runs.recipes import adapting, fine_tuning
-from netwright.stock.method import best_stock, probed, stock_resolutions
+from netwright.stock.method import best_stock, stock_resolutions
 from netwright.training.adapt import with_new_classifier
 from netwright.training.calibration import calibrated_losses
 from netwright.training.checkpoint import load_network
@@ -73,7 +73,9 @@ def stock(job: Job, times: int) -> Rival:
         epochs = defaults.final_epochs(
             SimpleNamespace(images=len(job.dataset.labels)), shape.cost().madds, job.for_gpu
         )
-    model = probed(job, name, shape)
+    model = with_new_classifier(
+        load_pretrained(name)[1], shape.classes, shape.resolution, job.train, job.seed("probe")
+    )
 
     def starts():
         usual = adapting(job, PARENTS[name], epochs, job.run[state.VIEWS], grows=False)

@@ -5,12 +5,13 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from netwright.networks.kernels.native import channel_moments
 from netwright.networks.mobile import ConvNorm, MobileNet, channels_last
 
 
 def _match(length: Tensor, bias: Tensor, norm: nn.BatchNorm2d, inputs: tuple[Tensor]) -> None:
     """Make `norm` hold the statistics of its inputs, and yet compute `length` · inputs + `bias`."""
-    variance, mean = torch.var_mean(inputs[0], (0, 2, 3), correction=0)
+    mean, variance = channel_moments(inputs[0])
     norm.running_mean, norm.running_var = mean, variance
     norm.weight.copy_(length * (variance + norm.eps).sqrt())
     norm.bias.copy_(length * mean + bias)

@@ -11,7 +11,6 @@ from netwright.architectures.parents import PARENTS, STOCK, Parent
 from netwright.data.dataset import Dataset, Survey
 from netwright.errors import NetwrightError
 from netwright.export.onnx import ExportError
-from netwright.networks.mobile import MobileNet, folded
 from netwright.networks.weights import load_pretrained
 from netwright.progress import say
 from netwright.runs import state
@@ -23,7 +22,7 @@ from netwright.runs.pace import with_timed_epochs
 from netwright.runs.plan import SMALLEST_RESOLUTION, largest_resolution
 from netwright.runs.recipes import Views, adapting
 from netwright.runs.timing import is_fast_enough
-from netwright.training.adapt import with_new_classifier
+from netwright.training.adapt import probed, with_new_classifier
 from netwright.training.calibration import calibrated_losses
 from netwright.training.fit import DivergedError, predict
 
@@ -79,18 +78,15 @@ def highest_when_timed(job: Job, name: str) -> MobileArchitecture | None:
     return next(filter(fits, map(shaped, lower)), None)
 
 
-def probed(job: Job, source: str, shape: MobileArchitecture) -> MobileNet:
-    pretrained = load_pretrained(source)[1]
-    return with_new_classifier(pretrained, shape.classes, shape.resolution, job.train, job.seed("probe"))
-
-
 def best_stock(job: Job, sources: dict[str, str]) -> tuple[str, MobileArchitecture] | None:
     """The one whose linear probe has the lowest validation loss. `sources` has the user's own weights."""
     shapes = {name: shape for name in job.plan.stock if (shape := highest_when_timed(job, name))}
 
     def probe_loss(name: str) -> float:
         images, shape = job.validation.sample(JUDGING_IMAGES, job.seed("probe")), shapes[name]
-        logits = predict(folded(probed(job, sources.get(name, name), shape)), images, shape.resolution)
+        source = load_pretrained(sources.get(name, name))[1]
+        model = probed(source, shape.classes, shape.resolution, job.train, job.seed("probe"))
+        logits = predict(model, images, shape.resolution)
         return float(images.weights @ calibrated_losses(logits, images))
 
     def stored_loss(name: str) -> float:
@@ -113,7 +109,9 @@ def choose_stock(job: Job, sources: dict[str, str], views: Views) -> Entrant | N
         recipe = adapting(job, PARENTS[name], job.plan.epochs, views, grows=False)
         if trained := earlier_network(job, state.STOCK, shape):
             return shortened(job, Start(trained, recipe))
-        return Start(probed(job, sources.get(name, name), shape), recipe)
+        source = load_pretrained(sources.get(name, name))[1]
+        model = with_new_classifier(source, shape.classes, shape.resolution, job.train, job.seed("probe"))
+        return Start(model, recipe)
 
     return Entrant(state.STOCK, PARENTS[name].title, shape, start)
 

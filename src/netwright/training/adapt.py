@@ -28,16 +28,21 @@ def probe(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tenso
     return refit(features, targets, None)
 
 
-@torch.no_grad()
 def with_new_classifier(
     source: MobileNet, classes: int, resolution: int, train: Images, seed: int
 ) -> MobileNet:
-    """A copy whose classifier is a linear probe, so that the first gradients do not wreck good features.
+    """A copy to fine-tune. It starts as a probe, so that the first gradients do not wreck good features.
 
-    It keeps its own classifier where that beats a probe, as on the data that it was pretrained on.
     Its batch norms have the statistics of `train`, so that training starts from the function that was probed,
     and its filters have one length, so that one learning rate suits them all.
     """
+    model = probed(source, classes, resolution, train, seed)
+    return unfolded(model, some_images(train.sample(PROBE_IMAGES, seed), resolution))
+
+
+@torch.no_grad()
+def probed(source: MobileNet, classes: int, resolution: int, train: Images, seed: int) -> MobileNet:
+    """A folded copy with a probe as its classifier, unless its own is better, as on its pretraining data."""
     model = MobileNet(replace(source.architecture, classes=classes, resolution=resolution))
     kept = {name: each for name, each in source.state_dict().items() if not name.startswith("classifier")}
     model.load_state_dict(kept, strict=False)
@@ -59,4 +64,4 @@ def with_new_classifier(
             weight, bias = own
     model.classifier.weight.copy_(weight)
     model.classifier.bias.copy_(bias)
-    return unfolded(model, some_images(sample, resolution))
+    return model

@@ -23,7 +23,7 @@ from netwright.training.recipe import Recipe, learning_rate_at, make_optimizer, 
 from netwright.training.team import ALONE, Team
 
 CHECKPOINT_SECONDS = 120  # bounds the work that a kill loses inside a long epoch
-CURVE_IMAGES = 256  # validation images behind each point of a training curve
+CURVE_IMAGES = 128  # validation images behind each point of a training curve
 
 
 class DivergedError(NetwrightError):
