@@ -16,15 +16,13 @@ from netwright.architectures.parents import PARENTS, SMALL
 from netwright.carving.defaults import evenly_thinned
 from netwright.carving.method import carved_space
 from netwright.carving.parent import adapt_parent
-from netwright.networks.checkpoints import weights_file
-from netwright.networks.mobile import Standardise, channels_last
-from netwright.networks.weights import load_pretrained, read_tensors
+from netwright.networks.weights import load_pretrained
 from netwright.runs import plan as defaults
 from netwright.runs import state
 from netwright.runs.final import Start, last_pass
 from netwright.runs.folder import Run
 from netwright.runs.job import Job
-from netwright.runs.recipes import adapting, fine_tuning
+from netwright.runs.recipes import adapting, recovering
 from netwright.stock.method import best_stock, stock_resolutions
 from netwright.training.adapt import with_new_classifier
 from netwright.training.calibration import calibrated_losses
@@ -97,37 +95,29 @@ def thinned(job: Job) -> Rival:
 
 
 def pruned(job: Job) -> Rival:
-    """timm's MobileNetV3-Small, fine-tuned, cut by Torch-Pruning's global Taylor criterion, and trained.
+    """MobileNetV3-Small, adapted like the parent, cut by Torch-Pruning's global Taylor rule, and trained.
 
-    It has the searched network's resolution and multiply-adds, and as many epochs.
+    It has the searched network's resolution and recipe, but no teacher.
     """
-    import timm
     import torch_pruning
 
     shape, views = from_document(job.run[state.SEARCHED]["architecture"]), job.run[state.VIEWS]
-    side, network = shape.resolution, timm.create_model(SMALL.timm_name)
-    network.load_state_dict(read_tensors(weights_file(SMALL.name)))
-    probed = with_new_classifier(load_pretrained(SMALL.name)[1], shape.classes, side, job.train, 0)
-    network.classifier = probed.classifier.requires_grad_()
-    model = nn.Sequential(Standardise(3), network)
-    recipe = fine_tuning(job, job.plan.parent_epochs, 2 * SMALL.learning_rate, views, grows=False)
+    side, recipe = shape.resolution, adapting(job, SMALL, job.plan.parent_epochs, views)
+    model = with_new_classifier(load_pretrained(SMALL.name)[1], shape.classes, side, job.train, 0)
     fit(model, job.train, recipe, resolution=side, seed=0, label="Fine-tuning before pruning")
     example = torch.zeros(1, 3, side, side, device=job.device)
     pruner = torch_pruning.pruner.BasePruner(
-        network,
+        model,
         example,
         importance=torch_pruning.importance.GroupTaylorImportance(),
         global_pruning=True,
         pruning_ratio=0.9,
         max_pruning_ratio=0.85,
         iterative_steps=90,
-        ignored_layers=[
-            network.classifier,
-            *(each for name, each in network.named_modules() if "conv_reduce" in name),
-        ],
+        ignored_layers=[model.classifier, *(each.excite.reduce for each in model.blocks if each.excite)],
     )
     for step in range(90):
-        if multiply_adds(network, example) <= job.limits.amounts.get("madds", shape.cost().madds):
+        if multiply_adds(model, example) <= job.limits.amounts.get("madds", shape.cost().madds):
             break
         model.zero_grad()
         batch = job.train.batch(job.train.epoch(step)[:128], side, recipe.augmentation, step)
@@ -135,15 +125,10 @@ def pruned(job: Job) -> Rival:
         pruner.step()
     else:
         raise RuntimeError("Pruning did not reach the budget.")
-    channels_last(model, job.device)
-    recipes = (fine_tuning(job, job.plan.epochs, rate, views, grows=False) for rate in (5e-4, 1.5e-3))
-    return best_of(
-        job,
-        (
-            (Start(copy.deepcopy(model), each), side, f"Pruned, rate {each.learning_rate:g}")
-            for each in recipes
-        ),
-    )
+    usual = recovering(job, views)
+    rates = usual.learning_rate, usual.learning_rate / 2
+    starts = (Start(copy.deepcopy(model), replace(usual, learning_rate=rate)) for rate in rates)
+    return best_of(job, ((each, side, f"Pruned, rate {each.recipe.learning_rate:g}") for each in starts))
 
 
 @torch.no_grad()

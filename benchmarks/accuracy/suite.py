@@ -4,7 +4,7 @@
 
 Each network is scored on NAME-fresh if that lies beside NAME, and otherwise on the run's test images. All
 choices are made on validation images. Every cell is stored, so the command resumes and peers run once.
-The cell "pruned" needs timm and Torch-Pruning.
+The cell "pruned" needs Torch-Pruning.
 
 To spend one machine's time on a faster one, run with --plan-only on the first and copy the folder over.
 """

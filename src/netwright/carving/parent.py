@@ -27,8 +27,7 @@ from netwright.runs.continuing import EARLIER, EPOCH_SHARE, earlier_network, sho
 from netwright.runs.final import Start
 from netwright.runs.folder import PARENT_FILE
 from netwright.runs.job import Job, split_images, trained_rows
-from netwright.runs.plan import EARLY_STAGES
-from netwright.runs.recipes import UNTESTED, Views, adapting, fine_tuning, tested_views
+from netwright.runs.recipes import UNTESTED, Views, adapting, recovering, tested_views
 from netwright.training.adapt import some_images, with_new_classifier
 from netwright.training.batches import Images
 from netwright.training.checkpoint import holds_tensors, load_tensors, save_tensors
@@ -37,7 +36,6 @@ from netwright.training.fit import fit
 from netwright.training.teachers import Lessons, Teacher, ensemble, prepare_lessons
 
 CALIBRATION_IMAGES, CALIBRATION_PER_CLASS, MOST_CALIBRATION = 512, 8, 2048
-STUDENT_RATE = 1.5e-3
 
 
 @dataclass(frozen=True)
@@ -58,11 +56,7 @@ class AdaptedParent:
         return self.teach(unfolded(carver.carve(architecture).model, images))
 
     def teach(self, student: MobileNet) -> Start:
-        recipe = fine_tuning(self.job, self.job.plan.epochs, STUDENT_RATE, self.views)
-        recipe = replace(recipe, frozen_depthwise=not self.job.for_gpu)
-        if share := self.job.plan.freezes_after:
-            recipe = replace(recipe, frozen_stages=EARLY_STAGES, frozen_from=share)
-        return Start(student, recipe, Distillation(self._lessons, student))
+        return Start(student, recovering(self.job, self.views), Distillation(self._lessons, student))
 
     @cached_property
     def _lessons(self) -> Lessons:
@@ -129,7 +123,7 @@ def _fine_tune(job: Job, source: str, resolution: int, calibration: Images, chec
         checkpoint=checkpoint,
         team=job.team,
     )
-    tested_views(job, model, resolution)
+    tested_views(job, folded(model), resolution)
     in_order = ordered(model, some_images(calibration, median_low(job.plan.resolutions)))
     save_tensors(job.run.network_file(PARENT_FILE), in_order.state_dict(), {})
     return state.Parent(name=parent.name, architecture=to_document(model.architecture))

@@ -11,13 +11,14 @@ from netwright.architectures.parents import Parent
 from netwright.data.mirroring import names_allow_mirroring, names_allow_turning
 from netwright.runs import state
 from netwright.runs.job import Job
-from netwright.runs.plan import BATCH_SIZE, TINY_SIDE, batch_size, frozen_stages
+from netwright.runs.plan import BATCH_SIZE, EARLY_STAGES, TINY_SIDE, batch_size, frozen_stages
 from netwright.training.batches import Augmentation
 from netwright.training.recipe import Recipe
 from netwright.training.symmetry import harmless_views
 
 Views = Collection[str]  # those of mirror, flip and turn that are known to be harmless
 UNTESTED: Views = ()
+STUDENT_RATE = 1.5e-3
 
 
 def tested_views(job: Job, model: nn.Module, resolution: int) -> list[str]:
@@ -54,3 +55,11 @@ def adapting(job: Job, pretrained: Parent, epochs: int, views: Views, **changes:
     frozen = frozen_stages(job.dataset, job.for_gpu)
     recipe = fine_tuning(job, epochs, pretrained.learning_rate, views, frozen_stages=frozen)
     return replace(recipe, frozen_depthwise=not job.for_gpu, **changes)
+
+
+def recovering(job: Job, views: Views) -> Recipe:
+    """For a network that has been cut out of a pretrained one."""
+    recipe = fine_tuning(job, job.plan.epochs, STUDENT_RATE, views, frozen_depthwise=not job.for_gpu)
+    if share := job.plan.freezes_after:
+        return replace(recipe, frozen_stages=EARLY_STAGES, frozen_from=share)
+    return recipe

@@ -18,7 +18,7 @@ from netwright.seeds import derive_seed
 from netwright.training.batches import Batch, Images, to_unit
 from netwright.training.checkpoint import Part, holds_tensors, load_checkpoint, save_checkpoint
 from netwright.training.freezing import frozen_depthwise, frozen_stages
-from netwright.training.hardware import has_bfloat16
+from netwright.training.hardware import has_bfloat16, release_freed_memory
 from netwright.training.recipe import Recipe, learning_rate_at, make_optimizer, resolution_at
 from netwright.training.team import ALONE, Team
 
@@ -187,6 +187,7 @@ def fit(
 ) -> list[Epoch]:
     """Train `model` in place. With a `checkpoint`, a repeated call carries on where the last stopped."""
     objective = objective or Objective()
+    release_freed_memory()  # what preparing the network took has other sizes than a step needs
     channels_last(model, train.device)
     optimizer = make_optimizer(objective.parameters(model), recipe)
     parts = {"model": model, "optimizer": optimizer, **objective.parts()}
