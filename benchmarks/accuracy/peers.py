@@ -76,9 +76,8 @@ def stock(job: Job, times: int) -> Rival:
     )
 
     def starts():
-        usual = adapting(job, PARENTS[name], epochs, job.run[state.VIEWS], grows=False)
-        whole = replace(usual, learning_rate=usual.learning_rate / 2, frozen_stages=0, frozen_depthwise=False)
-        for recipe in usual, whole:
+        for whole in False, True:
+            recipe = adapting(job, PARENTS[name], epochs, job.run[state.VIEWS], whole, grows=False)
             title = f"{name}, {epochs} epochs, rate {recipe.learning_rate:g}"
             yield Start(copy.deepcopy(model), recipe), shape.resolution, title
 

@@ -11,7 +11,7 @@ class Parent:
     title: str
     repository: str  # on Hugging Face
     digest: str  # of its weights there, by which a copy without a configuration is known
-    learning_rate: float  # for fine-tuning with AdamW, once its filters have length 1
+    learning_rate: float  # for AdamW, with filters of length 1 and the early stages frozen
     architecture: MobileArchitecture
 
     @property
@@ -90,7 +90,7 @@ EFFICIENT = Parent(
     "EfficientNet-B0",
     "timm/efficientnet_b0.ra_in1k",
     "c4e8f1a0bfa3952c",
-    5e-4,
+    7.5e-4,
     MobileArchitecture(
         resolution=224,
         classes=1000,

@@ -89,7 +89,12 @@ def _pace(settings: Settings, data: Survey, parent: Parent, resolution: int, gpu
     images = Images(noise, np.zeros(size, np.int64), np.arange(size), device, 1)
     shape = replace(parent.architecture, resolution=resolution)
     recipe = Recipe(
-        1, 0, batch_size=size, grows=True, frozen_stages=frozen_stages(data, gpu), frozen_depthwise=not gpu
+        1,
+        0,
+        batch_size=size,
+        grows=True,
+        frozen_stages=0 if gpu else frozen_stages(data),
+        frozen_depthwise=not gpu,
     )
     seconds = seconds_per_image(Start(MobileNet(shape), recipe), images, REHEARSED_STEPS[device.type] // 2)
     return seconds / shape.cost().madds

@@ -7,7 +7,7 @@ from typing import Any
 from netwright.data.dataset import Dataset, Survey
 
 REFERENCE_MADDS = 30_000_000  # the budget that the epochs were chosen for
-HASTE = 0.7  # the share of them that a CPU takes by default; the rest would buy under a point
+HASTE = 0.7  # the share of them that a CPU takes by default; the rest would buy about a point
 BATCH_SIZE = 32
 EARLY_STAGES = 3  # which may be frozen
 SMALLEST_RESOLUTION, LARGEST_RESOLUTION, RESOLUTION_STEP = 32, 224, 16
@@ -63,9 +63,9 @@ def parent_epochs(data: Survey, gpu: bool) -> int:
     return max(1, min(40 if gpu else 12, round(0.4 * passes(data, gpu))))
 
 
-def frozen_stages(data: Survey | Dataset, gpu: bool) -> int:
-    """Of a whole pretrained network: as many as cost no accuracy. A GPU would gain little time."""
-    return 0 if gpu else EARLY_STAGES - (data.native_side <= TINY_SIDE)
+def frozen_stages(data: Survey | Dataset) -> int:
+    """Of an uncut pretrained network on a CPU. Tiny images are unlike those that it was pretrained on."""
+    return EARLY_STAGES - (data.native_side <= TINY_SIDE)
 
 
 def freezes_after(data: Survey, gpu: bool) -> float | None:

@@ -50,11 +50,14 @@ def fine_tuning(job: Job, epochs: int, learning_rate: float, views: Views, **cha
     return replace(recipe, **changes)
 
 
-def adapting(job: Job, pretrained: Parent, epochs: int, views: Views, **changes: Any) -> Recipe:
-    """For a whole pretrained network, of which a CPU trains less than a GPU does."""
-    frozen = frozen_stages(job.dataset, job.for_gpu)
-    recipe = fine_tuning(job, epochs, pretrained.learning_rate, views, frozen_stages=frozen)
-    return replace(recipe, frozen_depthwise=not job.for_gpu, **changes)
+def adapting(
+    job: Job, pretrained: Parent, epochs: int, views: Views, whole: bool = False, **changes: Any
+) -> Recipe:
+    """For an uncut pretrained network. On a GPU it is trained `whole`, and then bears only half the rate."""
+    if whole or job.for_gpu:
+        return fine_tuning(job, epochs, pretrained.learning_rate / 2, views, **changes)
+    frozen = {"frozen_stages": frozen_stages(job.dataset), "frozen_depthwise": True}
+    return fine_tuning(job, epochs, pretrained.learning_rate, views, **frozen, **changes)
 
 
 def recovering(job: Job, views: Views) -> Recipe:

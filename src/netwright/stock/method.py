@@ -105,8 +105,9 @@ def choose_stock(job: Job, sources: dict[str, str], views: Views) -> Entrant | N
     name, shape = best
 
     def start() -> Start:
+        whole = job.plan.freezes_after is None  # as the searched network is
         # Without a teacher, growing images cost accuracy.
-        recipe = adapting(job, PARENTS[name], job.plan.epochs, views, grows=False)
+        recipe = adapting(job, PARENTS[name], job.plan.epochs, views, whole, grows=False)
         if trained := earlier_network(job, state.STOCK, shape):
             return shortened(job, Start(trained, recipe))
         source = load_pretrained(sources.get(name, name))[1]
