@@ -26,7 +26,7 @@ def unfolded(source: MobileNet, images: Tensor) -> MobileNet:
     hooks = []
     for name, layer in model.named_modules():
         if isinstance(layer, ConvNorm) and layer.norm is not None:
-            # Under a norm, a filter's length only sets how fast Adam turns it. The parents' are about 1.
+            # Under a norm, a filter's length only sets how fast Adam turns it, so all get length 1.
             length = layer.conv.weight.flatten(1).norm(dim=1).clamp(min=1e-6)
             layer.conv.weight.div_(length[:, None, None, None])
             bias = source.get_parameter(f"{name}.conv.bias")
