@@ -86,9 +86,9 @@ def main(source: str) -> bool:
             [each.loss for each in fit(moved(model, device), images, recipe, **settings)]
         )
 
-    # CUDA convolves in TF32 and trains in bf16, and only the CPU rounds resized images to bytes.
+    # CUDA convolves in TF32 and trains in bf16, and only the CPU rounds crops to whole pixels.
     work = {
-        "Augment 256 images": (augment, 0.01),
+        "Augment 256 images": (augment, 0.05),
         "Logits of the validation images": (infer, 0.03),
         "Carve and score 3 candidates": (partial(carve, torch.float32), 0.01),
         "The same, in bf16 on the GPU": (partial(carve, torch.bfloat16), 0.03),

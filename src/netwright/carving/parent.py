@@ -17,7 +17,6 @@ from netwright.carving.reuse import with_suitable_parent
 from netwright.carving.score import logits
 from netwright.carving.teacher import adapt_teacher
 from netwright.files import write_bytes
-from netwright.networks.inference import run_network
 from netwright.networks.mobile import MobileNet, channels_last, folded
 from netwright.networks.unfold import unfolded
 from netwright.networks.weights import identify, load_pretrained
@@ -33,6 +32,7 @@ from netwright.training.batches import Images
 from netwright.training.checkpoint import holds_tensors, load_tensors, save_tensors
 from netwright.training.distil import Distillation
 from netwright.training.fit import fit
+from netwright.training.fixed import FixedLayers
 from netwright.training.teachers import Lessons, Teacher, ensemble, prepare_lessons
 
 CALIBRATION_IMAGES, CALIBRATION_PER_CLASS, MOST_CALIBRATION = 512, 8, 2048
@@ -62,7 +62,7 @@ class AdaptedParent:
     def _lessons(self) -> Lessons:
         job, data = self.job, self.job.dataset
         images = split_images(data, trained_rows(data, job.plan), job.plan, job.device)
-        teacher = Teacher(partial(run_network, self.model), self.resolution)
+        teacher = Teacher(FixedLayers(self.model).answer, self.resolution)
         if self.larger:
             teacher = ensemble([teacher, self.larger], self.calibration)
         return prepare_lessons(teacher, images, self.calibration, remembers=not job.for_gpu)

@@ -12,12 +12,12 @@ from torch.nn import functional
 from netwright.architectures.mobile import MobileArchitecture
 from netwright.carving.carver import Carver
 from netwright.carving.prefixes import Memo, Runner
-from netwright.networks.inference import run_network
 from netwright.networks.mobile import MobileNet, channels_last
 from netwright.networks.regression import refit
 from netwright.training.batches import Images, to_unit
 from netwright.training.distil import FEATURE_WEIGHT
 from netwright.training.fit import accuracy, mean_and_error
+from netwright.training.fixed import FixedLayers
 from netwright.training.hardware import usable_type
 from netwright.training.teachers import feature_variance
 
@@ -35,7 +35,7 @@ def _outputs(runner: Runner, parts: Iterable[Images]) -> tuple[Tensor, Tensor]:
 
 
 def logits(model: MobileNet, images: Images) -> Tensor:
-    return run_network(model, map(to_unit, images.centred(model.architecture.resolution)))[1]
+    return FixedLayers(model).answer(map(to_unit, images.centred(model.architecture.resolution)))[1]
 
 
 class CarvedScore:

@@ -1,17 +1,15 @@
 """A pretrained network that is larger than the parent, fine-tuned only to teach."""
 
-from functools import partial
-
 from netwright.architectures.documents import to_document
 from netwright.architectures.parents import PARENTS
-from netwright.networks.inference import run_network
-from netwright.networks.mobile import MobileNet, channels_last, fold_in_place
+from netwright.networks.mobile import MobileNet, channels_last
 from netwright.networks.weights import load_pretrained
 from netwright.runs.job import Job
 from netwright.runs.recipes import Views, adapting
 from netwright.training.adapt import with_new_classifier
 from netwright.training.checkpoint import holds_tensors, load_network, save_tensors
 from netwright.training.fit import fit
+from netwright.training.fixed import FixedLayers
 from netwright.training.teachers import Teacher
 
 
@@ -38,5 +36,5 @@ def adapt_teacher(job: Job, views: Views, name: str, resolution: int, epochs: in
     checkpoint.unlink(missing_ok=True)
     teacher = load_network(path)  # always from its file, as a resumed run reads it
     assert isinstance(teacher, MobileNet)
-    channels_last(fold_in_place(teacher), job.device)
-    return Teacher(partial(run_network, teacher), resolution)
+    channels_last(teacher, job.device)
+    return Teacher(FixedLayers(teacher).answer, resolution)

@@ -1,9 +1,7 @@
-"""The graph that exporting an architecture would give, built in milliseconds and without torch.
-
-It is for timing only: its weights are constants, since speed does not depend on them.
-"""
+"""The graph that exporting an architecture would give, built in milliseconds and without torch."""
 
 import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -15,9 +13,15 @@ _OPERATORS = {"relu": "Relu", "hardswish": "HardSwish", "sigmoid": "Sigmoid"}
 
 
 class _Builder(Nodes):
+    def __init__(self, weights: Iterable[np.ndarray]) -> None:
+        super().__init__()
+        self.given = iter(weights)
+
     def weights(self, *shape: int) -> str:
-        # Averages keep the activations ordinary numbers: denormal ones would be slow.
-        return self.tensor(np.full(shape, 1 / math.prod(shape[1:]), np.float32))
+        if (values := next(self.given, None)) is None:
+            # Averages keep the activations ordinary numbers: denormal ones would be slow.
+            values = np.full(shape, 1 / math.prod(shape[1:]), np.float32)
+        return self.tensor(values)
 
     def activate(self, name: str | None, source: str) -> str:
         if name is None:
@@ -64,13 +68,19 @@ class _Builder(Nodes):
         return self.node("Conv", source, *weights, group=each.groups, **window)
 
 
-def timing_graph(architecture: Lowered) -> bytes:
-    """A serialised ONNX model with the operators and shapes of the exported network."""
-    operations, build = architecture.operations(), _Builder()
+def onnx_graph(operations: Sequence[Operation], weights: Iterable[np.ndarray]) -> bytes:
+    """A serialised model. `weights` are the pixels' mean and deviation, then each weight and bias."""
+    build = _Builder(weights)
     names, channels = [INPUT_NAME], [operations[0].inputs, *(each.outputs for each in operations)]
     for each in operations:
         output = build.operate(
             each, [names[at] for at in each.sources], [channels[at] for at in each.sources]
         )
         names.append(build.activate(each.activation, output))
-    return build.model(channels[0], operations[0].side, channels[-1]).SerializeToString()
+    classes = channels[-1] if operations[-1].kind == "linear" else None
+    return build.model(channels[0], operations[0].side, classes).SerializeToString()
+
+
+def timing_graph(architecture: Lowered) -> bytes:
+    """With constants for weights, since speed does not depend on them."""
+    return onnx_graph(architecture.operations(), ())

@@ -27,13 +27,14 @@ class Nodes:
         self.tensors.append(numpy_helper.from_array(values, f"tensor{len(self.tensors)}"))
         return self.tensors[-1].name
 
-    def model(self, channels: int, size: int, classes: int) -> onnx.ModelProto:
-        """The last node gives the logits."""
+    def model(self, channels: int, size: int, classes: int | None) -> onnx.ModelProto:
+        """The last node gives the logits, or without `classes` something of any shape."""
         self.nodes[-1].output[0] = OUTPUT_NAME
         images = helper.make_tensor_value_info(
             INPUT_NAME, onnx.TensorProto.FLOAT, ["batch", channels, size, size]
         )
-        logits = helper.make_tensor_value_info(OUTPUT_NAME, onnx.TensorProto.FLOAT, ["batch", classes])
+        shape: list[str | int] | None = ["batch", classes] if classes else None
+        logits = helper.make_tensor_value_info(OUTPUT_NAME, onnx.TensorProto.FLOAT, shape)
         graph = helper.make_graph(self.nodes, "network", [images], [logits], self.tensors)
         return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
 

@@ -10,13 +10,14 @@ from netwright.architectures.parents import SMALL
 from netwright.data.dataset import Divided, Survey
 from netwright.data.likeness import FEATURE_SIDE, Embedder
 from netwright.errors import NetwrightError
-from netwright.networks.inference import run_network
-from netwright.networks.mobile import channels_last, folded
+from netwright.networks.mobile import folded
 from netwright.networks.weights import load_pretrained
 from netwright.training.adapt import probe
-from netwright.training.batches import Images, resize, to_unit
+from netwright.training.batches import Images, to_unit
 from netwright.training.calibration import calibrated_losses
+from netwright.training.crops import resize
 from netwright.training.fit import mean_and_error
+from netwright.training.fixed import FixedLayers
 
 PROBE_IMAGES, JUDGING_IMAGES = 1024, 768
 LEAST_GAIN = 0.02  # in log loss
@@ -35,11 +36,11 @@ def pretrained_embedder(data: Survey, weights: str | None = None) -> Embedder | 
             continue
     else:
         return None
-    channels_last(model)
+    layers = FixedLayers(model)
 
     def embed(pixels: np.ndarray) -> np.ndarray:
         images = to_unit(resize(torch.from_numpy(pixels).permute(0, 3, 1, 2), FEATURE_SIDE))
-        return run_network(model, [images])[0].numpy()
+        return layers.answer([images])[0].numpy()
 
     identity = zlib.crc32(model.head.conv.weight.numpy().tobytes())
     return Embedder(f"features-{identity:x}", model.architecture.head, embed)

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from netwright.networks.inference import run_network
 from netwright.networks.mobile import MobileNet, channels_last, fold_in_place
 from netwright.networks.regression import refit
 from netwright.networks.unfold import unfolded
 from netwright.training.batches import Images, to_unit
+from netwright.training.fixed import FixedLayers
 
 PROBE_IMAGES, PROBE_IMAGES_PER_CLASS, MOST_PROBE_IMAGES = 512, 10, 10_000
 STATISTICS_PIXELS = 3_000_000  # of the images behind the channel order and new batch norms
@@ -50,7 +50,7 @@ def probed(source: MobileNet, classes: int, resolution: int, train: Images, seed
     sample = train.sample(
         max(PROBE_IMAGES, classes, min(MOST_PROBE_IMAGES, PROBE_IMAGES_PER_CLASS * classes)), seed
     )
-    pooled, _ = run_network(fold_in_place(model), map(to_unit, sample.centred(resolution)))
+    pooled, _ = FixedLayers(fold_in_place(model)).answer(map(to_unit, sample.centred(resolution)))
     features, labels = model.embed(pooled), sample.labels
     weight, bias = probe(features, labels, classes)
     if classes == source.architecture.classes:

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from netwright.metrics import image_weights
+from netwright.training.crops import coordinates, resize, resized, sampled
 
 RESIDENT_SHARE = 0.25  # of a GPU's free memory that one split may take; larger ones stream
 # A class is drawn in proportion to its size to this power. At 0, a few rare images would be learnt by heart.
@@ -30,14 +31,6 @@ class Augmentation:
     cutout: float = 0.0  # side of a blanked square, as a share of the crop's
 
 
-def resize(pixels: Tensor, side: int) -> Tensor:
-    """Antialiased bilinear resizing, as Pillow does it. Only the CPU can do so in uint8."""
-    if pixels.shape[-1] == side:
-        return pixels
-    pixels = pixels if pixels.is_cpu else pixels.float()
-    return functional.interpolate(pixels, (side, side), mode="bilinear", antialias=True)
-
-
 def to_unit(pixels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     return pixels.to(dtype, copy=True, memory_format=torch.channels_last).div_(255)
 
@@ -55,13 +48,9 @@ class Batch:
 
     def images(self, resolution: int | None = None) -> Tensor:
         size = resolution or self.resolution
-        # Bilinear sampling aliases when it shrinks by much, so most of the shrinking comes first.
-        source = resize(self.pixels, min(self.pixels.shape[-1], round(size * 1.25))).float()
-        steps = (torch.arange(size, device=source.device) * 2 + 1) / size - 1
-        across, down = (self.crops[..., axis, None] * steps for axis in (0, 1))
-        grid = (across[:, :, None, :] + (down + self.crops[..., 2:])[..., None]).permute(0, 2, 3, 1)
-        images = functional.grid_sample(source, grid, padding_mode="border", align_corners=False)
+        images = (resized if self.pixels.is_cpu else sampled)(self.pixels, self.crops, size)
         if self.holes is not None:
+            steps = coordinates(size, images.device)
             inside = (steps - self.holes[:, :2, None]).abs() < self.holes[:, 2:, None]
             images.masked_fill_(inside[:, :1, None, :] & inside[:, 1:, :, None], 128)
         return to_unit(images)

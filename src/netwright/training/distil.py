@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from netwright.networks.inference import run_network
-from netwright.networks.mobile import MobileNet, folded
+from netwright.networks.mobile import MobileNet
 from netwright.networks.regression import refit
 from netwright.training.batches import Batch, to_unit
 from netwright.training.checkpoint import Part
 from netwright.training.fit import Objective
+from netwright.training.fixed import FixedLayers
 from netwright.training.teachers import Lessons, feature_variance
 
 TEACHER_SHARE, TEMPERATURE, FEATURE_WEIGHT = 0.5, 2.0, 3.0
@@ -23,7 +23,7 @@ class Distillation(Objective):
         """The adapter starts from a fit on the teacher's sample, so the student's norms must suit it."""
         self.lessons = lessons
         images, wanted = lessons.sample.centred(student.architecture.resolution), lessons.features
-        own, _ = run_network(folded(student), map(to_unit, images))
+        own, _ = FixedLayers(student).answer(map(to_unit, images))
         self.variance = feature_variance(wanted)
         self.adapter = nn.Linear(own.shape[1], wanted.shape[1], device=own.device)
         self.adapter.load_state_dict(dict(zip(("weight", "bias"), refit(own, wanted, None), strict=True)))

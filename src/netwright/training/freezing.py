@@ -1,12 +1,12 @@
 """Stop training parts of a pretrained network that cost much of a step and have little to learn."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from torch import nn
 
-from netwright.networks.mobile import ConvNorm, MobileNet
+from netwright.networks.mobile import MobileNet
+from netwright.training.fixed import FixedLayers
 
 
 @contextmanager
@@ -22,18 +22,16 @@ def frozen_depthwise(model: nn.Module) -> Iterator[None]:
 
 @contextmanager
 def frozen_stages(model: nn.Module, stages: int) -> Iterator[None]:
-    """Within the block, the stem and the first `stages` run as folded copies, and get no gradients."""
+    """Within the block, the stem and the first `stages` run as one fixed copy, and get no gradients."""
     assert isinstance(model, MobileNet)
     count = sum(map(len, model.architecture.stages[:stages]))
     early = nn.ModuleList([model.stem, *model.block_list()[:count]]).requires_grad_(False)
-    layers = [layer for layer in early.modules() if isinstance(layer, ConvNorm)]
-    for layer in layers:
-        twin = copy.deepcopy(layer)
-        twin.fold()
-        vars(layer)["forward"] = twin.requires_grad_(False).forward
+    stand_ins = {model.standardise: FixedLayers(model, count)} | dict.fromkeys(early, nn.Identity())
+    for layer, stand_in in stand_ins.items():
+        vars(layer)["forward"] = stand_in
     try:
         yield
     finally:
-        for layer in layers:
+        for layer in stand_ins:
             del vars(layer)["forward"]
         early.requires_grad_(True)

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from netwright.progress import progress
-from netwright.training.batches import Batch, Images, resize, to_unit
+from netwright.training.batches import Batch, Images, to_unit
+from netwright.training.crops import resize
 
 MOST_REMEMBERED_BYTES = 1 << 29
 
