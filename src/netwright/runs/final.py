@@ -76,7 +76,9 @@ def _train(job: Job, name: str, title: str, start: Start) -> Trained:
     )
     logits = validation_logits(model, data, job.plan.crop_fraction)
     images = job.validation.to(torch.device("cpu"))
-    temperature = fit_temperature(logits, images.labels)
+    temperature = fit_temperature(
+        logits, images.labels, torch.tensor(data.division.groups[data.validation]).long()
+    )
     notes = {"classes": data.classes, "architecture": to_document(architecture)}
     if job.plan.last_pass:
         save_tensors(file(name + BEFORE_LAST_PASS), model.state_dict(), notes)

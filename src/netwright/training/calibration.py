@@ -20,17 +20,19 @@ def calibrated_losses(logits: Tensor, images: Images) -> Tensor:
     return min(scaled, key=lambda each: float(images.weights @ each))
 
 
-def fit_temperature(logits: Tensor, labels: Tensor) -> float:
+def fit_temperature(logits: Tensor, labels: Tensor, groups: Tensor) -> float:
     """The one at which the top probability best predicts whether the answer is right."""
     step = math.ceil(logits.numel() / MOST_LOGITS)
-    logits, labels = logits[::step].double(), labels[::step]
+    logits, labels, groups = logits[::step].double(), labels[::step], groups[::step]
+    # Views of one object are right or wrong together. At a correlation of 0.5, n of them are worth 2n/(n+1).
+    weights = 2 / (groups.bincount()[groups] + 1).double()
     # Platt's targets: a few images without a mistake do not justify certainty.
     correct = (logits.argmax(1) == labels).double()
     targets = correct * (correct.sum() + 1) / (correct.sum() + 2)
 
     def loss(exponent: float) -> float:
         confidence = (logits / math.exp(exponent)).softmax(1).amax(1)
-        return float(functional.binary_cross_entropy(confidence.clamp(max=1 - 1e-9), targets))
+        return float(functional.binary_cross_entropy(confidence.clamp(max=1 - 1e-9), targets, weights))
 
     return math.exp(minimize_scalar(loss, bounds=(-math.log(MOST_FACTOR), math.log(MOST_FACTOR))).x)
 

@@ -34,7 +34,7 @@ class FixedLayers:
             stem, *blocks, head = replace(self.model.architecture, resolution=side).segments()
             parts = [each.operations for each in (stem, *blocks[: self.blocks])]
             operations = chained(parts + [head.operations[:1]] * (self.blocks is None))
-            weights = chain(self.model.standardise.buffers(), *self.model.folded_layers())
+            weights = chain(self.model.standardise.buffers(), self.model.parameters())
             self._sessions[side] = open_session(onnx_graph(operations, map(Tensor.numpy, weights)))
         return self._sessions[side]
 
