@@ -12,6 +12,7 @@ import netwright as nw
 from netwright.architectures.documents import to_document
 from netwright.architectures.mobile import Block, MobileArchitecture
 from netwright.training import fit
+from netwright.training.calibration import fold_temperature
 
 TINY = MobileArchitecture(24, 3, 8, ((Block(16, 24, 5, 2, 8),), (Block(16, 32, 3, 2),)), head=32, hidden=0)
 # Each process notes its weights at the end of every training.
@@ -51,6 +52,13 @@ def torchrun(*words):
     return done.stdout
 
 
+def without_temperature(folder):
+    """It depends on batch norm's running statistics, which two pieces update twice and two ranks once."""
+    model = nw.load(folder)
+    fold_temperature(model.classifier, model.classifier.weight.detach().norm())
+    return dict(model.named_parameters())
+
+
 def test_two_ranks_train_as_one_process_does_with_each_batch_in_two_pieces(photos, tmp_path, monkeypatch):
     (shape := tmp_path / "tiny.json").write_text(json.dumps(to_document(TINY)))
     printed = torchrun(*command("train", shape, photos, "--json", out=tmp_path / "two", epochs=1)[1:])
@@ -58,9 +66,7 @@ def test_two_ranks_train_as_one_process_does_with_each_batch_in_two_pieces(photo
     nw.train(shape, photos, out=tmp_path / "whole", epochs=1)
     monkeypatch.setattr(fit, "Trainer", partial(fit.Trainer, pieces=2))
     nw.train(shape, photos, out=tmp_path / "pieces", epochs=1)
-    two, pieces, whole = (
-        dict(nw.load(tmp_path / name).named_parameters()) for name in ("two", "pieces", "whole")
-    )
+    two, pieces, whole = (without_temperature(tmp_path / name) for name in ("two", "pieces", "whole"))
     torch.testing.assert_close(two, pieces, atol=1e-3, rtol=0)
     assert max((two[name] - whole[name]).abs().max() for name in two) > 3e-3
 
