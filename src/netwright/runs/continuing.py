@@ -81,14 +81,22 @@ def earlier_candidates(job: Job) -> list[state.Document]:
     return job.run.once(state.CONTINUED, copy) if job.plan.continues else []
 
 
-def earlier_network(job: Job, role: str, architecture: MobileArchitecture) -> MobileNet | None:
-    """The continued run's network in that role, with a classifier for these classes, if it has this shape."""
+def earlier_weights(job: Job, role: str, architecture: MobileArchitecture) -> MobileNet | None:
+    """The continued run's network in that role, if it has this shape apart from its classes."""
     if not holds_tensors(path := job.run.network_file(f"{EARLIER}{role}.safetensors")):
         return None
     model, classes = load_network(path), architecture.classes
     if not isinstance(model, MobileNet) or replace(model.architecture, classes=classes) != architecture:
         return None
-    return with_new_classifier(model, classes, architecture.resolution, job.train, job.seed("probe"))
+    return model
+
+
+def earlier_network(job: Job, role: str, architecture: MobileArchitecture) -> MobileNet | None:
+    """The same, with a classifier for these classes."""
+    model, seed = earlier_weights(job, role, architecture), job.seed("probe")
+    return model and with_new_classifier(
+        model, architecture.classes, architecture.resolution, job.train, seed
+    )
 
 
 def shortened(job: Job, start: Start) -> Start:

@@ -14,7 +14,7 @@ from netwright.export.onnx import ExportError
 from netwright.networks.weights import load_pretrained
 from netwright.progress import say
 from netwright.runs import state
-from netwright.runs.continuing import earlier_network, shortened
+from netwright.runs.continuing import earlier_network, earlier_weights, shortened
 from netwright.runs.final import Entrant, Start, train_final
 from netwright.runs.job import Job
 from netwright.runs.lanes import side_by_side
@@ -79,8 +79,13 @@ def highest_when_timed(job: Job, name: str) -> MobileArchitecture | None:
 
 
 def best_stock(job: Job, sources: dict[str, str]) -> tuple[str, MobileArchitecture] | None:
-    """The one whose linear probe has the lowest validation loss. `sources` has the user's own weights."""
+    """The one whose linear probe has the lowest validation loss. `sources` has the user's own weights.
+
+    One that a continued run has trained already is kept.
+    """
     shapes = {name: shape for name in job.plan.stock if (shape := highest_when_timed(job, name))}
+    trained = {name: each for name, each in shapes.items() if earlier_weights(job, state.STOCK, each)}
+    shapes = trained or shapes
 
     def probe_loss(name: str) -> float:
         images, shape = job.validation.sample(JUDGING_IMAGES, job.seed("probe")), shapes[name]
