@@ -112,7 +112,11 @@ def test_only_a_candidate_that_is_clearly_behind_stops_early(parent, space, monk
     whole, info = score(thin)
     assert "partial" not in info and score(thin, whole) == (whole, info)
     guess, info = score(thin, 0.0)
-    assert info["partial"] == 1 / 3 and guess != whole and guess == pytest.approx(whole, rel=0.15)
+    assert info["partial"] == 1 / 3 and guess != whole
+    # The guess is the parent's loss on all images, plus the candidate's excess on those that it saw.
+    first = CarvedScore(space.decode, parent, TRAIN, UNSEEN.split(15)[0], torch.float32, CPU)
+    excess = -first(thin)[0] - float(first.parent_losses.mean())
+    assert -guess == pytest.approx(float(score.parent_losses.mean()) + excess, abs=1e-4)
 
 
 @pytest.mark.parametrize("adapted", ["mobilenetv3-large"], indirect=True)

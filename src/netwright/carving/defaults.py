@@ -51,9 +51,7 @@ def carving_resolutions(data: Survey | Dataset, parent: MobileArchitecture, limi
     on_work, step = limits.on_resolution().only(lambda name: name != "ram"), RESOLUTION_STEP
     every = range(SMALLEST_RESOLUTION, largest_resolution(data) + 1, step // 2 if limits.on_memory else step)
     fitting = list(takewhile(fits, every) if limits.on_memory else filter(fits, every))
-    if (
-        limits.on_memory
-    ):  # maps and weights compete for it, so too low a resolution does as little as too high
+    if limits.on_memory:  # maps and weights compete for it, so a resolution can also be too low
         space = CarvedSpace(parent, tuple(fitting), compact=True)
         worth = {each: _thinned_for_memory(space, each, limits)[0] for each in fitting}
         fitting = [each for each in fitting if worth[each] >= LEAST_WORTH * max(worth.values())]

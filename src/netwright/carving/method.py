@@ -3,11 +3,13 @@
 import copy
 from dataclasses import replace
 from functools import partial
+from statistics import median_low
 
 import torch
 
 from netwright.architectures.limits import Limits
 from netwright.architectures.parents import PARENTS
+from netwright.carving.allocation import allocated, gene_errors
 from netwright.carving.defaults import (
     at_other_budgets,
     carving_resolutions,
@@ -18,6 +20,7 @@ from netwright.carving.defaults import (
 from netwright.carving.parent import AdaptedParent, adapt_parent
 from netwright.carving.reuse import earlier_trials
 from netwright.carving.score import SCORE_NAME, CarvedScore
+from netwright.carving.sensitivity import cut_errors
 from netwright.carving.space import CarvedSpace
 from netwright.carving.timed import within_time
 from netwright.data.dataset import Survey
@@ -25,6 +28,7 @@ from netwright.errors import NetwrightError
 from netwright.networks.checkpoints import is_local
 from netwright.networks.ofa import NO_WEIGHTS, WIDTHS
 from netwright.networks.weights import identify, load_pretrained
+from netwright.runs import state
 from netwright.runs.continuing import earlier_candidates
 from netwright.runs.job import Job
 from netwright.runs.plan import (
@@ -39,9 +43,10 @@ from netwright.runs.searching import MakeScorer, Problem, scoring_type, search
 from netwright.runs.settings import Settings
 from netwright.stock.method import choose_stock, obtainable, stock_resolutions, train_beside
 from netwright.studies.methods import make_strategy
+from netwright.training.adapt import some_images
 from netwright.training.batches import Images
 
-EVALUATIONS = 40
+EVALUATIONS = 24
 SCORING_IMAGES, SCORING_PER_CLASS, MOST_SCORING = 384, 4, 2048
 LEAST_SHARE = 0.9  # of the budget; a candidate that leaves more unused hardly ever wins
 
@@ -74,7 +79,7 @@ def plan(settings: Settings, data: Survey, limits: Limits, gpu: bool) -> Plan:
         parent_resolution=teaching,
         stock=stock,
         freezes_after=freezes_after(data, gpu),
-        details={"parent": parent.name},
+        details={"parent": parent.name, "cuts_stem": True},
     )
     return within_time(usual, settings, data, parent, madds, gpu) if settings.time else usual
 
@@ -82,8 +87,9 @@ def plan(settings: Settings, data: Survey, limits: Limits, gpu: bool) -> Plan:
 def run(job: Job) -> None:
     settings, name = job.settings, job.plan.details["parent"]
     source, space = settings.weights or name, carved_space(job)
-    guesses, evaluations = _opening(job, space)
+    earlier = earlier_candidates(job)
     parent = adapt_parent(job, source)
+    guesses, evaluations = _opening(job, space, parent, earlier)
     problem = Problem(
         space,
         SCORE_NAME,
@@ -93,16 +99,17 @@ def run(job: Job) -> None:
         settings.options,
         least_share=LEAST_SHARE,
         first_guesses=guesses,
-        others=at_other_budgets(job.dataset, space.parent, job.limits),
+        others=at_other_budgets(job.dataset, space.parent, job.limits) if evaluations > 1 else {},
         earlier=earlier_trials(job, space),
     )
     found = search(job, problem)
     train_beside(job, found.entrants(parent.start), choose_stock(job, {name: source}, parent.views))
 
 
-def _opening(job: Job, space: CarvedSpace) -> tuple[list[dict[str, int]], int]:
+def _opening(
+    job: Job, space: CarvedSpace, parent: AdaptedParent, earlier: list[state.Document]
+) -> tuple[list[state.Document], int]:
     """The first candidates, and the number of evaluations."""
-    earlier = earlier_candidates(job)
     usable = [
         each
         for each in earlier
@@ -112,14 +119,21 @@ def _opening(job: Job, space: CarvedSpace) -> tuple[list[dict[str, int]], int]:
     ]
     if usable and usable[0] == earlier[0] and job.limits.share_used(space.decode(usable[0])) >= LEAST_SHARE:
         return usable[:1], 1  # its trained weights are worth more than a slightly better shape
-    return [*usable, *evenly_thinned(space, job.limits)], job.plan.details.get("evaluations", EVALUATIONS)
+    guesses = job.run.once(state.FIRST_GUESSES, partial(_first_guesses, space, job.limits, parent))
+    return [*usable, *guesses], job.plan.details.get("evaluations", EVALUATIONS)
+
+
+def _first_guesses(space: CarvedSpace, limits: Limits, parent: AdaptedParent) -> list[state.Document]:
+    """At each resolution, the parent cut where it is least sensitive; then the evenly thinned ones."""
+    images = some_images(parent.calibration, median_low(space.resolutions))
+    errors, thinned = gene_errors(space, cut_errors(parent.model, images)), evenly_thinned(space, limits)
+    return [*filter(None, (allocated(space, limits, errors, each) for each in thinned)), *thinned]
 
 
 def carved_space(job: Job) -> CarvedSpace:
-    parent = PARENTS[job.plan.details["parent"]].architecture
-    return CarvedSpace(
-        replace(parent, classes=len(job.dataset.classes)), tuple(job.plan.resolutions), job.limits.on_memory
-    )
+    plan = job.plan
+    parent = replace(PARENTS[plan.details["parent"]].architecture, classes=len(job.dataset.classes))
+    return CarvedSpace(parent, tuple(plan.resolutions), job.limits.on_memory, "cuts_stem" in plan.details)
 
 
 def scoring_images(job: Job) -> Images:

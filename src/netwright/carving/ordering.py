@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from netwright.carving.sensitivity import output_weights
 from netwright.networks.inference import growth, run_layers
 from netwright.networks.kernels.tiling import apply_chunked
 from netwright.networks.mobile import MBConv, MobileNet, folded, pool
@@ -20,9 +21,12 @@ def _sampled(features: Tensor) -> Tensor:
     return every[torch.linspace(0, len(every) - 1, min(len(every), MOST_ROWS)).long()]
 
 
-def _reorder(features: Tensor, makers: Sequence[Layer], readers: Sequence[Layer]) -> None:
-    """Sort the channels between `makers` and `readers` by their worth to the first reader."""
-    order = importance_order(features, readers[0].weight.flatten(1))
+def _reorder(
+    features: Tensor, makers: Sequence[Layer], readers: Sequence[Layer], worth: Tensor | None = None
+) -> None:
+    """Sort the channels between the layers by their use to the first reader, whose outputs `worth` scales."""
+    weight = readers[0].weight.flatten(1)
+    order = importance_order(features, weight if worth is None else worth @ weight)
     for layer in makers:
         for tensor in layer.parameters():
             tensor.copy_(tensor[order])
@@ -30,7 +34,7 @@ def _reorder(features: Tensor, makers: Sequence[Layer], readers: Sequence[Layer]
         layer.weight.copy_(layer.weight[:, order])
 
 
-def _order_block(block: MBConv, inputs: Tensor, stem: nn.Conv2d) -> None:
+def _order_block(block: MBConv, inputs: Tensor, stem: nn.Conv2d, worth: Tensor) -> None:
     """The hidden channels of a block that does not expand are the stem's."""
     if block.expand is None and block.residual:
         return
@@ -42,7 +46,7 @@ def _order_block(block: MBConv, inputs: Tensor, stem: nn.Conv2d) -> None:
         hidden = excite(hidden)
         makers.append(excite.expand)
         readers.append(excite.reduce)
-    _reorder(_sampled(hidden), makers, readers)
+    _reorder(_sampled(hidden), makers, readers, worth)
 
 
 def _rotate_stage(stage: Sequence[MBConv], outputs: Tensor, readers: Sequence[nn.Conv2d]) -> None:
@@ -65,17 +69,17 @@ def ordered(parent: MobileNet, images: Tensor) -> MobileNet:
     """A folded copy of `parent` with its channels sorted by their use on `images`."""
     source, model = folded(parent), folded(parent)
     features = run_layers([source.standardise, source.stem], images)
-    blocks = model.block_list()
+    blocks, worths = model.block_list(), output_weights(source, images)
     # What reads each block's input, and then what reads the last one's output.
     readers = [(block.expand or block.depthwise).conv for block in blocks] + [model.head.conv]
     rotations, start = [], 0
     for stage in model.architecture.stages:
         stop, outputs = start + len(stage), []
         for at in range(start, stop):
-            _order_block(blocks[at], features, model.stem.conv)
+            _order_block(blocks[at], features, model.stem.conv, worths[at])
             features = run_layers([source.blocks[at]], features)
             outputs.append(_sampled(features))
-        if stage[0].expands:
+        if not stage[0].residual:
             rotations.append((blocks[start:stop], torch.cat(outputs), readers[start + 1 : stop + 1]))
         start = stop
     features = model.head(features)

@@ -31,14 +31,18 @@ class CarvedSpace:
 
     `hidden2.1` and `excite2.1` belong to the second block of the third stage, `width2` to the stage.
 
-    A `compact` space, for limits on memory, can also cut the stem and the first block, and put ReLU in the
-    place of a curved activation, which in int8 takes three maps and three operators in place of one.
+    `stem` also cuts the first block, which has no use for more outputs than inputs. It is no gene where that
+    block is residual.
+
+    A `compact` space, for limits on memory, can also drop the first block's squeeze-excite, and put ReLU in
+    the place of a curved activation, which in int8 takes three maps and three operators in place of one.
     `curved2` keeps that of the third stage, and `curved` that of the stem and the head.
     """
 
     parent: MobileArchitecture
     resolutions: tuple[int, ...]
     compact: bool = False
+    cuts_stem: bool = True  # which a run in format 1 does not
 
     @cached_property
     def genes(self) -> dict[str, list[int]]:
@@ -55,9 +59,10 @@ class CarvedSpace:
                     genes[f"excite{index}.{position}"] = (0, 1)
         genes["head"] = _choices(self.parent.head, HEAD_SHARES)
         genes["units"] = _choices(self.parent.hidden, UNIT_SHARES, optional=True)
+        first, stages = self.parent.stages[0][0], enumerate(self.parent.stages)
+        if self.cuts_stem and not first.residual:
+            genes["stem"] = tuple(sorted({max(8, round(share * self.parent.stem)) for share in STEM_SHARES}))
         if self.compact:
-            first, stages = self.parent.stages[0][0], enumerate(self.parent.stages)
-            genes |= {} if first.residual else {"stem": _choices(self.parent.stem, STEM_SHARES)}
             genes |= {"excite0.0": (0, 1)} if first.squeeze else {}
             curved = ["", *(index for index, stage in stages if stage[0].activation != "relu")]
             genes |= {f"curved{place}": (0, 1) for place in curved}
@@ -78,7 +83,9 @@ class CarvedSpace:
                     excites = candidate.get(f"excite{index}.{position}", block.squeeze)
                     blocks.append(
                         Block(
-                            candidate.get(f"width{index}", block.width),
+                            candidate.get(
+                                f"width{index}", block.width if block.expands else min(block.width, stem)
+                            ),
                             hidden,
                             block.kernel,
                             block.stride,
@@ -129,7 +136,7 @@ def can_carve(architecture: MobileArchitecture, parent: MobileArchitecture) -> b
             return False
         for block in stage:
             source = whole[block.origin]
-            free = ("width", "hidden", "squeeze") if source.expands else ("hidden", "squeeze")
+            free = ["hidden", "squeeze"] + ["width"] * (source.expands or not source.residual)
             cut = {name: getattr(block, name) for name in free}
             kept = replace(
                 source, **cut, activation="relu" if block.activation == "relu" else source.activation

@@ -23,7 +23,7 @@ from netwright.training.batches import Images
 from netwright.training.hardware import choose_device
 from netwright.training.recipe import Recipe
 
-PARENT_SHARE, TEACHER_SHARE, SEARCH_SHARE = 0.1, 0.22, 0.08  # of the time that is not fixed
+PARENT_SHARE, TEACHER_SHARE, SEARCH_SHARE = 0.1, 0.22, 0.04  # of the time that is not fixed
 LARGER = {SMALL.name: LARGE, LARGE.name: EFFICIENT}
 TEACHER_RESOLUTIONS = (224, 192, 160, 128)
 FEWEST_EVALUATIONS, MOST_EVALUATIONS = 4, 256

@@ -64,6 +64,7 @@ EVALUATION_THREADS = Fact[int]("evaluation_threads")
 SCORE_NAME = Fact[str]("score_name")
 REUSED_TRIALS = Fact[list[Any]]("reused_trials")
 CONTINUED = Fact[list[Document]]("continued")  # the best candidates of the run that this one continues
+FIRST_GUESSES = Fact[list[Document]]("first_guesses")
 OTHER_BUDGETS = Fact[list[Estimate]]("other_budgets")
 TIMED_EPOCHS = Fact[int]("timed_epochs")  # of the final training, in place of the plan's
 SEARCHED, STOCK, CONTROL = ROLES = Fact[Trained]("searched"), Fact[Trained]("stock"), Fact[Trained]("control")
