@@ -29,6 +29,13 @@ def test_more_time_buys_more_of_everything(monkeypatch):
     assert "teacher" not in short.details and long.details["teacher"]["resolution"] <= long.side
 
 
+def test_a_time_that_buys_the_default_final_epochs_buys_the_parents_too(monkeypatch):
+    usual = method.plan(Settings(), PHOTOS, Limits({"madds": 10e6}), gpu=False)
+    plans = (plan(seconds, monkeypatch) for seconds in range(90, 400, 30))
+    enough = [each for each in plans if each.epochs >= usual.epochs]
+    assert enough and all(each.parent_epochs >= usual.parent_epochs for each in enough)
+
+
 def test_too_short_a_time_is_refused_with_one_that_will_do(monkeypatch):
     with pytest.raises(nw.NetwrightError, match="too short") as refusal:
         plan(10, monkeypatch)

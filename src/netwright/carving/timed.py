@@ -24,6 +24,7 @@ from netwright.training.hardware import choose_device
 from netwright.training.recipe import Recipe
 
 PARENT_SHARE, TEACHER_SHARE, SEARCH_SHARE = 0.1, 0.22, 0.04  # of the time that is not fixed
+LONE_PARENT_SHARE = 0.22  # where there is no second teacher, since a student ends level with what teaches it
 LARGER = {SMALL.name: LARGE, LARGE.name: EFFICIENT}
 TEACHER_RESOLUTIONS = (224, 192, 160, 128)
 FEWEST_EVALUATIONS, MOST_EVALUATIONS = 4, 256
@@ -62,9 +63,8 @@ def within_time(plan: Plan, settings: Settings, data: Survey, parent: Parent, ma
             f"--time {settings.time:g}s is too short for these images and this budget on this machine: "
             f"give at least {10 * math.ceil(0.115 * least)}s."  # with room for the next measurement
         )
-    parent_epochs = afford(PARENT_SHARE, parent_epoch, 1, 3 * plan.parent_epochs)
     evaluations = settings.evaluations or afford(SEARCH_SHARE, evaluation, fewest, MOST_EVALUATIONS)
-    left = spare - parent_epochs * parent_epoch - evaluations * evaluation * (1 + settings.control)
+    left = spare - evaluations * evaluation * (1 + settings.control)
     details, side = {**plan.details, "evaluations": evaluations}, plan.side
     # The user's own weights are not overruled by another teacher, and may be all that there is.
     if (larger := LARGER.get(parent.name)) and not settings.weights:
@@ -76,6 +76,9 @@ def within_time(plan: Plan, settings: Settings, data: Survey, parent: Parent, ma
                 left -= (epochs + INFERENCE * 2) * epoch(larger, resolution)
                 side = max(side, decoded_side(resolution))
                 break
+    share = PARENT_SHARE if "teacher" in details else LONE_PARENT_SHARE
+    parent_epochs = afford(share, parent_epoch, 1, 3 * plan.parent_epochs)
+    left -= parent_epochs * parent_epoch
     epochs = max(FEWEST_EPOCHS, min(MOST_EPOCHS, int(left / final_epoch)))
     teacher = f", a {larger.title} as a second teacher" if larger and "teacher" in details else ""
     say(f"The time allows {evaluations} evaluations{teacher} and about {epochs} epochs.")
