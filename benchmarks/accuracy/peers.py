@@ -12,10 +12,12 @@ import torch
 from torch import nn
 
 from netwright.architectures.documents import from_document
+from netwright.architectures.mobile import MobileArchitecture
 from netwright.architectures.parents import PARENTS, SMALL
 from netwright.carving.defaults import evenly_thinned
 from netwright.carving.method import carved_space
 from netwright.carving.parent import adapt_parent
+from netwright.networks.mobile import MobileNet
 from netwright.networks.weights import load_pretrained
 from netwright.runs import plan as defaults
 from netwright.runs import state
@@ -124,10 +126,27 @@ def pruned(job: Job) -> Rival:
         pruner.step()
     else:
         raise RuntimeError("Pruning did not reach the budget.")
+    model.architecture = as_pruned(model)  # frozen stages are run from it
     usual = recovering(job, views)
     rates = usual.learning_rate, usual.learning_rate / 2
     starts = (Start(copy.deepcopy(model), replace(usual, learning_rate=rate)) for rate in rates)
     return best_of(job, ((each, side, f"Pruned, rate {each.recipe.learning_rate:g}") for each in starts))
+
+
+def as_pruned(model: MobileNet) -> MobileArchitecture:
+    sizes = (
+        {"hidden": each.project.conv.in_channels, "width": each.project.conv.out_channels}
+        for each in model.block_list()
+    )
+    return replace(
+        model.architecture,
+        stem=model.stem.conv.out_channels,
+        stages=tuple(
+            tuple(replace(each, **next(sizes)) for each in stage) for stage in model.architecture.stages
+        ),
+        head=model.head.conv.out_channels,
+        hidden=model.classifier.in_features,
+    )
 
 
 @torch.no_grad()
